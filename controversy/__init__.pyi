@@ -1,0 +1,30 @@
+from . import models as models
+from .analysis.recovery import Estimate as Estimate
+from .api import Design as Design
+from .api import design as design
+from .api import evaluate as evaluate
+from .api import recover as recover
+from .errors import InputError as InputError
+from .files.images import read_images as read_images
+from .models.ensemble import Ensemble as Ensemble
+from .models.hypotheses import Instances as Instances
+from .models.hypotheses import Parametric as Parametric
+from .objectives.bound import ErrorBound as ErrorBound
+from .objectives.class_pair import ClassPair as ClassPair
+from .objectives.divergence import Divergence as Divergence
+from .objectives.information import InformationGain as InformationGain
+from .objectives.objective import Objective as Objective
+from .objectives.recovery import Recovery as Recovery
+from .responses.bernoulli import Bernoulli as Bernoulli
+from .responses.categorical import Categorical as Categorical
+from .responses.gaussian import Gaussian as Gaussian
+from .responses.poisson import Poisson as Poisson
+from .search.evolution import Evolution as Evolution
+from .search.exchange import Exchange as Exchange
+from .search.gradient import Gradient as Gradient
+from .spaces.bank import Bank as Bank
+from .spaces.box import Box as Box
+from .spaces.pixels import Pixels as Pixels
+from .spaces.presentation import Presentation as Presentation
+
+__version__: str

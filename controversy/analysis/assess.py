@@ -1,0 +1,172 @@
+"""Judging a chosen set, and gathering all that is known about it into one record."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from controversy.analysis.describe import Profile, context_rows, fresh_figures, profile
+from controversy.analysis.experiments import (
+    Shown,
+    show_chosen,
+    with_every_stimulus,
+    with_random_sets,
+)
+from controversy.analysis.recovery import Estimate, estimate
+from controversy.analysis.settings import settings_of
+from controversy.objectives.objective import Goal, Objective
+from controversy.problem.setup import Setup
+from controversy.responses.categorical import Categorical
+from controversy.seeds import Stream, rng_for
+from controversy.spaces.bank import Rows
+from controversy.spaces.box import Box
+
+
+def assess(
+    setup: Setup,
+    objective: Objective,
+    goals: Sequence[Goal],
+    chosen: np.ndarray,
+    reference: Shown,
+    precision: float,
+) -> dict[str, Any]:
+    """Give the fields of a `Result`, but for its history.
+
+    Args:
+        setup: With its noise settled.
+        objective: Says how the experiment will be analysed.
+        goals: What each part of the set was searched for. None at all for a given set.
+        chosen: Bank rows, or the stimuli themselves.
+        reference: Where random sets come from.
+        precision: The widest that an interval may reach to each side.
+    """
+    shown = show_chosen(setup, chosen)
+    scores: dict[str, Sequence[Any]] = {}
+    value = None
+    if goals:
+        figures = fresh_figures(setup, goals, shown)
+        value, scores = float(figures.mean()), _targets(setup, goals, figures)
+        if len(goals) == 1:
+            goals[0].review(shown.saved)
+    own, rows = profile(setup, shown.views), context_rows(setup)
+    stimuli, images = _stimuli(setup, chosen)
+    return {
+        "stimuli": stimuli,
+        "images": images,
+        "indices": chosen if setup.selects else None,
+        "slots": setup.response.slots,
+        "scores": scores | _columns(setup, own, chosen),
+        "value": value,
+        "recovery": _recovery(
+            setup, objective.analysis(setup.response), shown, reference, precision
+        ),
+        "profile": own,
+        "context": profile(setup, [[table[rows] for table in reference.views[0]]]),
+        "context_points": np.asarray(setup.stimuli)[rows] if isinstance(setup.space, Box) else None,
+        "labels": setup.ensemble.labels,
+        "settings": _settings(setup, objective, len(chosen)),
+        "notes": _notes(setup, scores),
+    }
+
+
+def _recovery(
+    setup: Setup, response: Any, shown: Shown, reference: Shown, precision: float
+) -> Estimate:
+    every = with_every_stimulus(setup, response, shown)
+    own = estimate(every, rng_for(setup.seed, Stream.RECOVERY), precision)
+    if shown.saved is reference.saved and response.slots == 1:  # The whole bank is its only set.
+        return dataclasses.replace(own, baseline=own)
+    random = with_random_sets(setup, response, reference, len(shown.saved[0]))
+    baseline = estimate(random, rng_for(setup.seed, Stream.BASELINE), precision)
+    return dataclasses.replace(own, baseline=baseline)
+
+
+def _stimuli(
+    setup: Setup, chosen: np.ndarray
+) -> tuple[np.ndarray | None, Sequence[np.ndarray] | None]:
+    """Give the chosen stimuli as the models take them, and as pictures if they are any."""
+    stimuli = chosen
+    if setup.selects:
+        source = setup.space.stimuli
+        if hasattr(source, "picture"):
+            pictures = [source.picture(row) for row in chosen]
+            return None if setup.stimuli is None else setup.stimuli[chosen], pictures
+        if source is None:
+            return None, None
+        stimuli = Rows(source)[chosen]
+    if (
+        stimuli.ndim == 4
+        and stimuli.shape[-1] in (1, 3)
+        and 0 <= stimuli.min() <= stimuli.max() <= 1
+    ):
+        return stimuli, list(np.round(stimuli * 255).astype(np.uint8))
+    return stimuli, None
+
+
+def _targets(setup: Setup, goals: Sequence[Goal], figures: np.ndarray) -> dict[str, Sequence[Any]]:
+    if (target := goals[0].objective.target) is None:
+        return {}
+    aims = [goal.objective.aim(setup.roster) for goal in goals]
+    return {
+        "score": figures.tolist(),
+        "status": ["accepted" if figure >= target else "missed" for figure in figures],
+        **{column: [aim[column] for aim in aims] for column in aims[0]},
+    }
+
+
+def _columns(setup: Setup, own: Profile, chosen: np.ndarray) -> dict[str, Sequence[Any]]:
+    columns: dict[str, Sequence[Any]] = {}
+    if own.separation is not None:
+        columns["separation"] = own.separation.tolist()
+    if isinstance(setup.space, Box):
+        columns |= dict(zip(setup.space.names, chosen.T.tolist(), strict=True))
+    if setup.selects and hasattr(setup.space.stimuli, "picture"):
+        columns["source"] = [setup.space.stimuli.names[row] for row in chosen]
+    for name, prediction in own.predictions.items():
+        if isinstance(setup.response, Categorical):
+            columns[f"top_{name}"] = prediction.argmax(axis=1).tolist()
+            columns[f"p_{name}"] = prediction.max(axis=1).tolist()
+        elif prediction.shape[1] == 1:
+            columns[f"mean_{name}"] = prediction[:, 0].tolist()
+    return columns
+
+
+def _settings(setup: Setup, objective: Objective, count: int) -> dict[str, Any]:
+    roster, space = setup.roster, settings_of(setup.space)
+    if hasattr(setup.space, "presentation"):
+        space["presentation"]["jitter"] = setup.space.presentation.reach(setup.space.size)
+    return {
+        "priors": dict(zip(roster.names, roster.priors, strict=True)),
+        "response": settings_of(setup.response),
+        "noise_assumed": setup.open_noise,
+        "objective": settings_of(objective),
+        "space": space,
+        "size": count // setup.response.slots,
+        "reference": setup.reference,
+        "inseparable": [[roster.names[a], roster.names[b]] for a, b in roster.inseparable],
+        "most_information": -sum(prior * math.log(prior) for prior in roster.priors),
+        "seed": setup.seed,
+    }
+
+
+def _notes(setup: Setup, scores: Mapping[str, Sequence[Any]]) -> list[str]:
+    names = setup.roster.names
+    notes = [
+        f"No stimulus separates {names[a]} from {names[b]}: they predict the same for all of "
+        f"{setup.reference}. They tie, which counts as a failure; the other pairs are unaffected."
+        for a, b in setup.roster.inseparable
+    ]
+    if setup.open_noise:
+        notes.append(
+            f"Every figure rests on an assumed noise SD of {float(setup.response.noise):.3g}, at "
+            "which random sets lie halfway between chance and their noise-free recovery. Give the "
+            "real noise for real figures."
+        )
+    if missed := list(scores.get("status", ())).count("missed"):
+        notes.append(
+            f"{missed} of {len(scores['status'])} stimuli missed their target, and are marked so. "
+            "Another seed, more steps or a larger bank may reach it."
+        )
+    return notes

@@ -1,0 +1,99 @@
+"""The experiments that a chosen set, or a random one, stands for."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from controversy.analysis.recovery import Experiments
+from controversy.models.probe import check_predictions
+from controversy.problem.setup import Setup
+from controversy.roster import Roster
+from controversy.seeds import Stream, key_from, rng_for
+from controversy.spaces.bank import random_trials
+
+_PRESENTATIONS = 16
+_PRIOR_DRAWS = 256
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shown:
+    """Predictions for some stimuli as they were saved, and as they reach the eye.
+
+    Attributes:
+        saved: One table for each source.
+        presented: The same for each of several fresh presentations, if presentations vary.
+    """
+
+    saved: Sequence[np.ndarray]
+    presented: Sequence[Sequence[np.ndarray]] = ()
+
+    @property
+    def views(self) -> Sequence[Sequence[np.ndarray]]:
+        """The tables that generate data."""
+        return self.presented or [self.saved]
+
+
+def show_chosen(setup: Setup, chosen: np.ndarray) -> Shown:
+    """Predict a design, given as bank rows or as the stimuli themselves."""
+    if setup.selects:
+        whole = np.array_equal(chosen, np.arange(len(setup.tables[0])))
+        return Shown(setup.tables if whole else [table[chosen] for table in setup.tables])
+    shown = _show(setup, chosen, setup.ensemble.tabulate(chosen), _PRESENTATIONS)
+    for tables in shown.views:
+        check_predictions(setup.ensemble, setup.roster, tables)
+    return shown
+
+
+def show_reference(setup: Setup) -> Shown:
+    return Shown(setup.tables) if setup.selects else _show(setup, setup.stimuli, setup.tables, 1)
+
+
+def _show(setup: Setup, stimuli: Any, saved: Sequence[np.ndarray], times: int) -> Shown:
+    if not setup.space.varies:
+        return Shown(saved)
+    rng = rng_for(setup.seed, Stream.PRESENT, times)
+    presented = (_present(setup.space, stimuli, key_from(rng)) for _ in range(times))
+    return Shown(saved, [setup.ensemble.tabulate(np.asarray(some)) for some in presented])
+
+
+@eqx.filter_jit
+def _present(space: Any, stimuli: jax.Array, key: jax.Array) -> jax.Array:
+    return space.present(stimuli, key)
+
+
+def with_every_stimulus(setup: Setup, response: Any, shown: Shown) -> Experiments:
+    """Experiments that show all the stimuli, in order."""
+    trials = np.arange(len(shown.saved[0]), dtype=np.int32).reshape(-1, response.slots)
+    return _experiments(setup, response, shown, lambda rng: trials)
+
+
+def with_random_sets(setup: Setup, response: Any, shown: Shown, count: int) -> Experiments:
+    """Experiments that each show `count` random stimuli."""
+    rows, shape = len(shown.saved[0]), (count // response.slots, response.slots)
+    return _experiments(setup, response, shown, lambda rng: random_trials(rng, rows, shape, False))
+
+
+def _experiments(
+    setup: Setup, response: Any, shown: Shown, pick: Callable[[np.random.Generator], np.ndarray]
+) -> Experiments:
+    """Let the data come from fresh jitter and fresh parameters that the analysis does not know."""
+    if not (shown.presented or setup.roster.parametric):
+        return Experiments(response, shown.saved, pick, lambda rng: setup.roster)
+
+    def roster(rng: np.random.Generator) -> Roster:
+        generating, scoring = (setup.ensemble.roster(rng, _PRIOR_DRAWS) for _ in range(2))
+        return generating.scored_by(scoring)
+
+    def trials(rng: np.random.Generator) -> np.ndarray:
+        rows = pick(rng)
+        return rows + len(shown.saved[0]) * rng.integers(
+            len(shown.views), size=rows.shape, dtype=np.int32
+        )
+
+    views = [[*view, *shown.saved] for view in shown.views]
+    tables = [np.concatenate(parts) for parts in zip(*views, strict=True)]
+    return Experiments(response, tables, trials, roster)

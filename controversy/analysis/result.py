@@ -1,0 +1,87 @@
+"""The record of a finished design."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from controversy.analysis.describe import Profile
+from controversy.analysis.recovery import Estimate
+from controversy.search.loop import Trace
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Stimuli, how they were found, and an independent check of how good they are.
+
+    Attributes:
+        stimuli: As the models take them. None if there are only stored predictions.
+        images: The same as 8-bit pictures, if they are images.
+        indices: Their rows in the bank, if there is one.
+        slots: Stimuli in each trial. Trials take the stimuli in order.
+        scores: Further columns for `table`.
+        value: The objective, under fresh random numbers. None if the set was given.
+        recovery: From fresh simulations, with that of random sets as its `baseline`.
+        profile: What the models predict for the stimuli.
+        context: The same for part of the reference.
+        context_points: That part of the reference, if its stimuli are points in a box.
+        labels: The names of the classes or channels.
+        history: The course of the search.
+        settings: What was asked for and what was assumed, as plain data.
+        notes: What a reader must know before trusting the figures.
+    """
+
+    stimuli: np.ndarray | None
+    images: Sequence[np.ndarray] | None
+    indices: Int[np.ndarray, " stimulus"] | None
+    slots: int
+    scores: Mapping[str, Sequence[Any]]
+    value: float | None
+    recovery: Estimate
+    profile: Profile
+    context: Profile
+    context_points: np.ndarray | None
+    labels: Sequence[str] | None
+    history: Sequence[Trace]
+    settings: Mapping[str, Any]
+    notes: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.predictions.values())))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self)} stimuli, {self.status}, {self.recovery})"
+
+    @property
+    def predictions(self) -> dict[str, np.ndarray]:
+        """By model, what it predicts for each stimulus."""
+        return self.profile.predictions
+
+    @property
+    def baseline(self) -> Estimate:
+        """The recovery of random sets of the same size."""
+        assert self.recovery.baseline is not None
+        return self.recovery.baseline
+
+    @property
+    def status(self) -> str:
+        """`"missed"` if any stimulus fell short of its target, and otherwise `"complete"`."""
+        return "missed" if "missed" in self.scores.get("status", ()) else "complete"
+
+    @property
+    def ids(self) -> list[str]:
+        digits = max(3, len(str(len(self))))
+        return [f"s{number:0{digits}d}" for number in range(1, len(self) + 1)]
+
+    def table(self) -> list[dict[str, Any]]:
+        """Give a row for each stimulus, as in `design.csv` and as `pandas.DataFrame` takes it."""
+        blank = [None] * len(self)
+        columns = {
+            "stimulus": self.ids,
+            "index": blank if self.indices is None else self.indices.tolist(),
+            "file": blank if self.images is None else [f"stimuli/{name}.png" for name in self.ids],
+            **self.scores,
+        }
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,237 @@
+"""The verbs."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from controversy.analysis.assess import assess
+from controversy.analysis.experiments import Shown, show_reference
+from controversy.analysis.noise import assume_noise
+from controversy.analysis.recovery import Estimate
+from controversy.analysis.result import Result
+from controversy.analysis.settings import settings_of
+from controversy.errors import InputError, require_count, require_number
+from controversy.models.ensemble import Ensemble
+from controversy.objectives.information import InformationGain
+from controversy.objectives.objective import Goal, Objective, rate
+from controversy.objectives.recovery import Recovery
+from controversy.problem.setup import Setup, as_stimuli, prepare
+from controversy.problem.solve import choose_search, solve
+from controversy.responses.independent import Score
+from controversy.search.loop import Callback
+from controversy.seeds import Stream, key_from, rng_for
+from controversy.spaces.bank import Bank, Rows
+
+DEFAULT_SIZE = 8
+MOST_TRIALS = 100_000
+
+
+class Design(Result):
+    """What `design` returns: a `Result` that can be saved."""
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write `design.csv`, `result.json`, `report.html` and any images, and give the report's path.
+
+        An earlier result in the folder is replaced only with `overwrite`.
+        """
+        return self.write(Path(folder), overwrite)
+
+    def write(
+        self,
+        folder: Path,
+        overwrite: bool,
+        extras: Mapping[str, bytes] | None = None,
+        request: str | None = None,
+    ) -> Path:
+        """Save, with further files (PNGs among them join the report) and the request's digest."""
+        from controversy.files.run import write_run
+        from controversy.report.page import render
+
+        extras = dict(extras or {})
+        figures = [content for name, content in extras.items() if name.endswith(".png")]
+        extras["report.html"] = render(self, figures).encode()
+        write_run(folder, self, extras, request, overwrite)
+        return folder / "report.html"
+
+
+def design(
+    ensemble: Ensemble,
+    space: Any = None,
+    objective: Objective | None = None,
+    *,
+    size: int | None = None,
+    search: Any = None,
+    reference: Any = None,
+    seed: int = 0,
+    precision: float = 0.005,
+    progress: Callback | None = None,
+) -> Design:
+    """Find stimuli that tell the models apart, and check how well they do.
+
+    Args:
+        ensemble: The models and their response.
+        space: A `Bank`, `Box` or `Pixels`. By default, the rows of stored predictions.
+        objective: By default, `InformationGain()`.
+        size: The number of trials; by default 8. `ClassPair` sets its own.
+        search: By default the space's own: `Exchange` for a bank, `Evolution` for a small box,
+            and otherwise `Gradient`.
+        reference: Ordinary stimuli that random sets are drawn from, for a continuous space. By
+            default, random samples of the space.
+        seed: Fixes the result.
+        precision: The furthest that the recovery's 95% interval may reach to each side.
+        progress: Called after each step of the search.
+
+    Example:
+        >>> first = np.zeros((100, 2))
+        >>> second = first + np.linspace(0, 1, 100)[:, None]
+        >>> ensemble = cv.Ensemble({"first": first, "second": second}, cv.Gaussian(1.0))
+        >>> sorted(cv.design(ensemble, size=3).indices.tolist())
+        [97, 98, 99]
+    """
+    objective = InformationGain() if objective is None else objective
+    if not isinstance(objective, Objective):
+        raise InputError(
+            f"{objective!r} is not an objective. Use one such as cv.InformationGain()."
+        )
+    each = DEFAULT_SIZE if size is None else size
+    require_count("size", each, most=MOST_TRIALS)
+    _check_request(ensemble, objective, seed, precision)
+    slots = ensemble.response.slots
+    setup = prepare(ensemble, Bank() if space is None else space, each * slots, reference, seed)
+    if not setup.roster.rivals.any():
+        raise InputError(
+            f"No stimulus separates {' and '.join(setup.roster.names)}: at 32-bit precision they "
+            f"predict the same for all of {setup.reference}. Check that they are different models."
+        )
+    parts = objective.split(setup.roster, setup.width, setup.ensemble.labels)
+    if parts[0].target is not None:
+        if size not in (None, len(parts)):
+            raise InputError(
+                f"size is {size}, but these classes and models make {len(parts)} stimuli, one for "
+                "each pair of classes and pair of models. Leave out the size, or list more pairs."
+            )
+        each = 1
+    count = len(parts) * each * slots
+    if setup.selects and not setup.space.replace and count > len(setup.tables[0]):
+        raise InputError(
+            f"The design needs {count} stimuli but the bank has only {len(setup.tables[0])}. Lower "
+            "the size, or allow repeats: cv.Bank(replace=True), or --replace."
+        )
+    search = choose_search(setup, search, each * slots)
+    setup, ordinary = _settled(setup, objective, count)
+    goals = [Goal(part, setup.response, setup.roster) for part in parts]
+    chosen, history = solve(setup, goals, search, each, progress)
+    fields = assess(setup, objective, goals, chosen, ordinary, precision)
+    fields["settings"]["search"] = settings_of(search)
+    return Design(**fields, history=history)
+
+
+def recover(
+    ensemble: Ensemble,
+    chosen: Any = None,
+    space: Any = None,
+    *,
+    score: Score | str | None = None,
+    reference: Any = None,
+    seed: int = 0,
+    precision: float = 0.005,
+) -> Estimate:
+    """Simulate how often an experiment identifies the true model, beside random sets.
+
+    Args:
+        ensemble: The models and their response.
+        chosen: A `Design`; or rows of the bank (by default all); or, for a continuous space, the
+            stimuli themselves.
+        space: Supplies the presentation and the random sets. By default, the rows of stored
+            predictions.
+        score: The analysis, as in `Recovery`. By default the posterior.
+        reference: As in `design`.
+        seed: Fixes the result.
+        precision: The furthest that the 95% interval may reach to each side.
+
+    Example:
+        >>> ensemble = cv.Ensemble({"a": [0.0, 0.0], "b": [2.0, 0.1]}, cv.Gaussian(1.0))
+        >>> round(cv.recover(ensemble, [0]).accuracy, 2)  # Phi(1)
+        0.84
+    """
+    options = {"reference": reference, "seed": seed, "precision": precision}
+    return examine(ensemble, chosen, space, Recovery(score=score), **options).recovery
+
+
+def examine(
+    ensemble: Ensemble,
+    chosen: Any,
+    space: Any,
+    objective: Objective,
+    *,
+    reference: Any,
+    seed: int,
+    precision: float,
+) -> Design:
+    """Do as `recover`, and give the whole record."""
+    _check_request(ensemble, objective, seed, precision)
+    space = Bank() if space is None else space
+    if isinstance(chosen, Result):
+        chosen = chosen.indices if isinstance(space, Bank) else chosen.stimuli
+        if chosen is None:
+            raise InputError("This design came from another kind of space. Pass that as `space`.")
+    if chosen is None and not isinstance(space, Bank):
+        raise InputError("Give the stimuli to test, or a design. Only a bank has rows of its own.")
+    given = None if isinstance(space, Bank) else Rows(chosen)
+    setup = prepare(ensemble, space, len(given or ()), reference, seed)
+    chosen = (
+        _rows(chosen, len(setup.tables[0])) if given is None else as_stimuli(setup.space, given)
+    )
+    if len(chosen) % setup.response.slots:
+        raise InputError(f"{len(chosen)} stimuli do not fill trials of {setup.response.slots}.")
+    setup, ordinary = _settled(setup, objective, len(chosen))
+    return Design(**assess(setup, objective, (), chosen, ordinary, precision), history=())
+
+
+def evaluate(ensemble: Ensemble, stimuli: Any, objective: Objective, *, seed: int = 0) -> Any:
+    """Rate a set of stimuli, as a JAX scalar that `jax.grad` can differentiate.
+
+    Nothing is probed or checked, so models must declare logits. Stored arrays ignore `stimuli`.
+
+    Example:
+        >>> ensemble = cv.Ensemble({"x": lambda x: x, "3x": lambda x: 3 * x}, cv.Gaussian(1.0))
+        >>> jax.grad(lambda x: cv.evaluate(ensemble, x, cv.Divergence()))(jnp.ones((1, 1))).item()
+        4.0
+    """
+    goal = Goal(objective, ensemble.response, ensemble.roster(rng_for(seed, Stream.PRIOR)))
+    return rate(goal, ensemble.predict(stimuli), key_from(rng_for(seed, Stream.SEARCH)))[0]
+
+
+def _check_request(ensemble: Ensemble, objective: Objective, seed: int, precision: float) -> None:
+    if not isinstance(ensemble, Ensemble):
+        raise InputError("Give the models as cv.Ensemble({name: model, ...}, response).")
+    require_count("seed", seed, least=0)
+    require_number("precision", precision, 1e-4, 0.5)
+    Goal(objective, ensemble.response, ensemble.roster(np.random.default_rng(0)))
+
+
+def _settled(setup: Setup, objective: Objective, count: int) -> tuple[Setup, Shown]:
+    """Present the reference, and assume a noise level if none was given."""
+    ordinary = show_reference(setup)
+    if setup.open_noise:
+        setup = assume_noise(setup, objective.analysis, ordinary, count)
+    return setup, ordinary
+
+
+def _rows(chosen: Any, available: int) -> np.ndarray:
+    rows = np.arange(available) if chosen is None else np.ravel(chosen)
+    if rows.size == 0 or rows.dtype.kind not in "iu":
+        raise InputError(
+            "With a bank, `chosen` lists its rows as whole numbers. For other stimuli, pass their "
+            "space too."
+        )
+    if rows.min() < 0 or rows.max() >= available:
+        outside = rows[(rows < 0) | (rows >= available)][0]
+        raise InputError(
+            f"The design uses row {outside}, but the bank has rows 0 to {available - 1}. Give the "
+            "models for the bank that it was chosen from."
+        )
+    return rows

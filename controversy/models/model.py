@@ -1,0 +1,108 @@
+"""A model that can be run on new stimuli."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self, get_args
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Shaped
+
+from controversy.errors import InputError, require_choice
+from controversy.models.image_input import ImageInput
+from controversy.roster import Output
+
+
+def as_labels(labels: Sequence[str] | None) -> tuple[str, ...] | None:
+    return None if labels is None else tuple(map(str, labels))
+
+
+def require_output(output: object) -> None:
+    if output is not None:
+        require_choice("output", output, get_args(Output))
+
+
+class Model(eqx.Module):
+    """A function from a batch of stimuli to predictions, with what it declares about both.
+
+    Attributes:
+        apply: The function. Arrays inside it are passed to compiled code as arguments.
+        input: How to prepare images. Without it, stimuli are passed as they are.
+        output: What the predictions are.
+        labels: The names of the classes or channels.
+        runs: `"jax"` is compiled, `"torch"` goes through the bridge, and `"numpy"` has no
+            gradient. `"untried"` is a plain function that has not been probed yet.
+    """
+
+    apply: Callable[[Any], Any]
+    input: ImageInput | None = None
+    output: Output | None = None
+    labels: tuple[str, ...] | None = eqx.field(default=None, static=True, repr=False)
+    runs: Literal["jax", "torch", "numpy", "untried"] = "untried"
+
+    def __check_init__(self) -> None:
+        require_output(self.output)
+
+    def __call__(self, stimuli: Shaped[ArrayLike, "stimulus ..."]) -> Shaped[Array, "stimulus ..."]:
+        if self.runs == "jax":
+            return _compiled(self.apply, self.input, stimuli)
+        given = stimuli if self.input is None else self.input(stimuli)
+        # A copy, since a NumPy function may write to its argument.
+        return _as_array(
+            self.apply(np.array(given) if self.runs == "numpy" else jnp.asarray(given))
+        )
+
+    def tried(self, stimuli: Shaped[ArrayLike, "stimulus ..."]) -> Self:
+        """Find out whether a plain function is JAX, or a black box."""
+        if self.runs != "untried":
+            return self
+        compiled = dataclasses.replace(self, runs="jax")
+        try:
+            compiled(stimuli)
+        except Exception:  # Libraries refuse a tracer in many ways. A real fault will recur.
+            return dataclasses.replace(self, runs="numpy")
+        return compiled
+
+
+@eqx.filter_jit
+def _compiled(apply: Callable[[Any], Any], prepare: ImageInput | None, stimuli: Array) -> Array:
+    return _as_array(apply(stimuli if prepare is None else prepare(stimuli)))
+
+
+def _as_array(prediction: Any) -> Array:
+    if not hasattr(prediction, "shape"):
+        raise InputError(
+            f"It returned a {type(prediction).__name__}, not an array. Wrap it in a function that "
+            "returns one array, with a row for each stimulus."
+        )
+    return jnp.asarray(prediction)
+
+
+def function(
+    apply: Callable[[Any], Any],
+    *,
+    input: ImageInput | None = None,
+    output: Output | None = None,
+    labels: Sequence[str] | None = None,
+) -> Model:
+    """Declare the input, output or labels of a plain function, in JAX or NumPy.
+
+    Example:
+        >>> model = cv.models.function(lambda x: 10 * x**2, output="rates")
+        >>> model(np.array([[2.0]])).tolist()
+        [[40.0]]
+    """
+    return Model(apply, input, output, as_labels(labels))
+
+
+def black_box(
+    apply: Callable[[np.ndarray], Any],
+    *,
+    input: ImageInput | None = None,
+    output: Output | None = None,
+    labels: Sequence[str] | None = None,
+) -> Model:
+    """Wrap a function that is only ever given NumPy arrays, and never traced or differentiated."""
+    return Model(apply, input, output, as_labels(labels), "numpy")

@@ -1,0 +1,1 @@
+"""Objectives: predictions to one number, where higher is better."""

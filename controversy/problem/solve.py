@@ -1,0 +1,65 @@
+"""Choosing a search, checking that it fits, and running it."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from controversy.errors import InputError
+from controversy.models.probe import require_gradients
+from controversy.objectives.objective import Goal
+from controversy.problem.selection import Selection
+from controversy.problem.setup import Setup
+from controversy.problem.synthesis import Synthesis
+from controversy.search.evolution import Evolution
+from controversy.search.exchange import Exchange
+from controversy.search.gradient import Gradient
+from controversy.search.loop import Callback, Trace, climb
+
+_MOST_PARAMETERS_TO_EVOLVE = 64
+
+
+def choose_search(setup: Setup, search: Any, count: int) -> Any:
+    """Give the space's own search if none was named, and refuse one that cannot work."""
+    if search is None:
+        search = Exchange() if setup.selects else _continuous_default(setup, count)
+    if isinstance(search, type) or not hasattr(search, "step"):
+        raise InputError(f"{search!r} is not a search. Use one such as cv.Gradient().")
+    needs = getattr(search, "needs", None)
+    if needs and setup.selects != (needs == "scorer"):
+        works = "Exchange" if setup.selects else "Gradient or Evolution"
+        raise InputError(
+            f"{type(search).__name__} cannot search a {type(setup.space).__name__}. Use {works}, "
+            "or leave the search out."
+        )
+    if needs == "gradient" and setup.stimuli is not None:
+        require_gradients(setup.ensemble, setup.stimuli[:2])
+    return search
+
+
+def _continuous_default(setup: Setup, count: int) -> Evolution | Gradient:
+    start = jax.eval_shape(lambda: setup.space.init(jax.random.key(0), count))
+    few = sum(leaf.size for leaf in jax.tree.leaves(start)) <= _MOST_PARAMETERS_TO_EVOLVE
+    opaque = any(model.runs == "numpy" for model in setup.ensemble.runnable.values())
+    return Evolution() if setup.space.evolves and (few or opaque) else Gradient()
+
+
+def solve(
+    setup: Setup, goals: Sequence[Goal], search: Any, size: int, progress: Callback | None
+) -> tuple[np.ndarray, list[Trace]]:
+    """Give `size` trials for each goal, in order: bank rows, or the stimuli themselves."""
+    if not setup.selects:
+        problem = Synthesis(goals, setup.ensemble, setup.space, size, setup.seed)
+        found, traces = climb(search, problem, progress)
+        return np.concatenate([problem.render(parameters) for parameters in found]), traces
+    rows: list[int] = []
+    traces = []
+    for part, goal in enumerate(goals):
+        taken = () if setup.space.replace else tuple(rows)
+        selection = Selection(goal, setup.tables, size, setup.space.replace, setup.seed, taken)
+        (trials,), own = climb(search, selection, progress)
+        rows += trials.ravel().tolist()
+        traces += [dataclasses.replace(trace, part=part) for trace in own]
+    return np.array(rows), traces

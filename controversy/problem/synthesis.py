@@ -1,0 +1,124 @@
+"""Making stimuli in a continuous space."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray, PyTree
+
+from controversy.models.ensemble import Ensemble
+from controversy.objectives.objective import Goal
+from controversy.problem.landscape import Landscape
+from controversy.search.protocol import CONFIRMATIONS, State, clearly_positive, stack
+from controversy.seeds import Stream, key_from, rng_for
+
+_RECENT = 3
+"""Steps whose figures must be comfortable before a part is put to the test."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Synthesis:
+    """The problem of making `size` trials for each goal."""
+
+    goals: Sequence[Goal]
+    ensemble: Ensemble
+    space: Any
+    size: int
+    seed: int
+
+    @property
+    def parts(self) -> int:
+        return len(self.goals)
+
+    @property
+    def label(self) -> str:
+        return self.goals[0].objective.label
+
+    @property
+    def noisy(self) -> bool:
+        return self.goals[0].objective.simulates or self.space.varies
+
+    @property
+    def batch(self) -> int:
+        """Parts whose stimuli fit in one batch."""
+        return max(1, self.landscape.batch // self.landscape.size)
+
+    @functools.cached_property
+    def surrogate(self) -> Self | None:
+        goals = [surrogate for goal in self.goals if (surrogate := goal.surrogate)]
+        return dataclasses.replace(self, goals=goals) if goals else None
+
+    @functools.cached_property
+    def landscape(self) -> Landscape:
+        key = key_from(rng_for(self.seed, Stream.SEARCH))
+        shape = jax.eval_shape(lambda: self.space.sample(key, 1)).shape[1:]
+        return Landscape(
+            models=tuple(entry.model for entry in self.ensemble.entries),
+            space=self.space,
+            goal=self.goals[0],
+            targets=stack([eqx.filter(goal.objective, eqx.is_array) for goal in self.goals]),
+            key=key,
+            size=self.size * self.goals[0].response.slots,
+            batch=self.ensemble.batch(shape),
+        )
+
+    def rng(self, state: State) -> np.random.Generator:
+        return rng_for(self.seed, Stream.SEARCH, state.part, state.step)
+
+    def start(self, part: int, attempt: int = 0) -> PyTree:
+        key = key_from(rng_for(self.seed, Stream.START, part, attempt))
+        return _init(self.space, key, self.landscape.size)
+
+    def values(self, population: PyTree, state: State) -> tuple[PyTree, np.ndarray, np.ndarray]:
+        """Make candidates valid, and give them with their values and figures under one key."""
+        population = _project(self.space, population)
+        same = np.ones(len(jax.tree.leaves(population)[0]), np.int32)
+        measured = self.landscape(population, same * state.part, same * state.step)
+        return jax.device_get((population, *measured))
+
+    def render(self, parameters: PyTree) -> np.ndarray:
+        """Give the stimuli as they are saved."""
+        return np.asarray(_render(self.space, parameters))
+
+    def accepts(self, states: State, slot: int, history: Sequence[float]) -> bool:
+        """Test a promising part under fresh presentations, with room for their sampling error."""
+        target = self.landscape.target
+        if target is None or len(history) < _RECENT or min(history[-_RECENT:]) < (1 + target) / 2:
+            return False
+        state = jax.tree.map(lambda leaf: np.asarray(leaf)[slot], states._replace(memory=None))
+        return clearly_positive(self._afresh(state.parameters, state)[1] - target)
+
+    def saturated(self, state: State) -> bool:
+        return self.goals[0].objective.saturated(float(state.value))
+
+    def improves(self, new: State, old: State) -> bool:
+        gains = self._afresh(new.parameters, new)[0] - self._afresh(old.parameters, new)[0]
+        return bool(gains.mean() > 0)
+
+    def _afresh(self, parameters: PyTree, state: State) -> np.ndarray:
+        """Give values and figures under keys that the search has not seen."""
+        key = key_from(rng_for(self.seed, Stream.CONFIRM, state.part, state.step))
+        landscape = dataclasses.replace(self.landscape, key=key)
+        width = min(self.batch, CONFIRMATIONS)
+        copies, parts = stack([parameters] * width), np.full(width, state.part)
+        steps = np.arange(-(-CONFIRMATIONS // width) * width, dtype=np.int32).reshape(-1, width)
+        return np.hstack([landscape(copies, parts, some) for some in steps])
+
+
+@eqx.filter_jit
+def _init(space: Any, key: PRNGKeyArray, count: int) -> PyTree:
+    return space.init(key, count)
+
+
+@eqx.filter_jit
+def _project(space: Any, population: PyTree) -> PyTree:
+    return jax.vmap(space.project)(population)
+
+
+@eqx.filter_jit
+def _render(space: Any, parameters: PyTree) -> jax.Array:
+    return space.finish(space.render(parameters))

@@ -1,0 +1,1 @@
+"""Responses: how a prediction becomes noisy data."""

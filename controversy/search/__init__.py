@@ -1,0 +1,1 @@
+"""Searches: climbing a function over a space. None knows an objective by name."""

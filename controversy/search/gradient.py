@@ -1,0 +1,90 @@
+"""Gradient ascent."""
+
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, PyTree
+
+from controversy.errors import InputError, require_count, require_number
+from controversy.search.protocol import State
+
+
+class Gradient(eqx.Module):
+    """Follows the gradient, under a fresh presentation and fresh simulations at every step.
+
+    Args:
+        optimiser: Any optax optimiser. By default Adam with short memories, which suits a
+            gradient that jitter keeps changing, and a rate that falls to zero along a cosine.
+        steps: The most steps in each stage. By default 400 for a part that stops at a target,
+            and otherwise 150.
+        rate: The default optimiser's first step size. By default the space's own.
+
+    Example:
+        >>> search = cv.Gradient(optax.sgd(0.1, momentum=0.9), steps=50)
+    """
+
+    optimiser: optax.GradientTransformation | None = None
+    steps: int | None = None
+    rate: float | None = None
+
+    needs: ClassVar[str] = "gradient"
+
+    def __check_init__(self) -> None:
+        if self.steps is not None:
+            require_count("steps", self.steps)
+        if self.rate is not None:
+            require_number("rate", self.rate, 1e-12)
+        if self.optimiser is not None and (self.rate or not hasattr(self.optimiser, "update")):
+            raise InputError(
+                "Give either an optax optimiser, such as optax.adam(0.05), or a rate for the "
+                "default one."
+            )
+
+    def batch(self, problem: Any) -> int:
+        return problem.batch
+
+    def init(self, problem: Any, part: int, start: PyTree | None) -> State:
+        parameters = problem.start(part) if start is None else start
+        return State.first(part, parameters, _begin(self, problem.landscape, parameters))
+
+    def step(self, problem: Any, states: State) -> State:
+        landscape = problem.landscape
+        measured = landscape.gradient(states.parameters, states.part, states.step)
+        return _update(self, landscape, states, *measured)
+
+    def limit(self, landscape: Any) -> int:
+        return self.steps or (150 if landscape.target is None else 400)
+
+    def transformation(self, landscape: Any) -> optax.GradientTransformationExtraArgs:
+        rate = optax.cosine_decay_schedule(self.rate or landscape.space.rate, self.limit(landscape))
+        default = optax.adam(rate, b1=0.6, b2=0.9, eps=1e-15)
+        return optax.with_extra_args_support(self.optimiser or default)
+
+
+@eqx.filter_jit
+def _begin(search: Gradient, landscape: Any, parameters: PyTree) -> PyTree:
+    return search.transformation(landscape).init(parameters)
+
+
+@eqx.filter_jit
+def _update(
+    search: Gradient, landscape: Any, states: State, values: Array, figures: Array, slopes: PyTree
+) -> State:
+    def update(state: State, value: Array, figure: Array, slope: PyTree) -> State:
+        def loss(parameters: PyTree) -> Array:
+            batch = jax.tree.map(lambda leaf: leaf[None], (parameters, state.part, state.step))
+            return -landscape(*batch)[0][0]
+
+        descent = jax.tree.map(lambda leaf: -jnp.nan_to_num(leaf, posinf=0, neginf=0), slope)
+        # The last three arguments serve optimisers with a line search, such as L-BFGS.
+        changes, memory = search.transformation(landscape).update(
+            descent, state.memory, state.parameters, value=-value, grad=descent, value_fn=loss
+        )
+        parameters = landscape.space.project(optax.apply_updates(state.parameters, changes))
+        done = state.step + 1 >= search.limit(landscape)
+        return State(state.part, state.step + 1, parameters, value, figure[None], done, memory)
+
+    return jax.vmap(update)(states, values, figures, slopes)

@@ -1,0 +1,94 @@
+"""The one loop that drives every search."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from jaxtyping import PyTree
+
+from controversy.search.protocol import Problem, Search, State, stack, unstack
+
+
+@dataclasses.dataclass(frozen=True)
+class Trace:
+    """The course of one part through one stage of a search."""
+
+    part: int
+    label: str
+    figures: tuple[float, ...] = dataclasses.field(repr=False)
+    refining: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """Where a search stands after a step."""
+
+    label: str
+    figure: float
+    finished: int
+    parts: int
+
+
+Callback = Callable[[Progress], None]
+
+
+def climb(
+    search: Search, problem: Problem, progress: Callback | None = None
+) -> tuple[list[PyTree], list[Trace]]:
+    """Find each part's parameters: on the surrogate if there is one, then on the real objective.
+
+    A part skips the second stage once it is accepted or the surrogate is saturated, and keeps
+    the second stage's result only if it is better.
+    """
+    first = problem.surrogate or problem
+    best, accepted, traces = _run(search, first, dict.fromkeys(range(problem.parts)), progress)
+    if first is not problem:
+        starts = {
+            part: state.parameters
+            for part, state in best.items()
+            if part not in accepted and not first.saturated(state)
+        }
+        refined, accepted, later = _run(search, problem, starts, progress)
+        traces += later
+        for part, state in refined.items():
+            if part in accepted or problem.improves(state, best[part]):
+                best[part] = state
+    return [best[part].parameters for part in range(problem.parts)], traces
+
+
+def _run(
+    search: Search, problem: Problem, starts: Mapping[int, PyTree], progress: Callback | None
+) -> tuple[dict[int, State], set[int], list[Trace]]:
+    """Step a batch of parts, retiring each when it ends and refilling its place."""
+    finished: dict[int, State] = {}
+    accepted: set[int] = set()
+    history: dict[int, list[float]] = {part: [] for part in starts}
+    waiting = (search.init(problem, part, start) for part, start in starts.items())
+    width = min(search.batch(problem), len(starts))
+    active: list[State] = []
+    while active := active + list(itertools.islice(waiting, width - len(active))):
+        # Copies fill an incomplete batch, so that its shape and compiled code stay the same.
+        states = stack(active + active[:1] * (width - len(active)))
+        parts, ended = [int(state.part) for state in active], set()
+        while not ended:
+            states = search.step(problem, states)
+            figures, done = np.asarray(states.figures), np.asarray(states.done)
+            for slot, part in enumerate(parts):
+                history[part] += figures[slot].tolist()
+                if problem.accepts(states, slot, history[part]):
+                    accepted.add(part)
+                if part in accepted or done[slot]:
+                    ended.add(part)
+            if progress and history[parts[0]]:
+                count = len(finished) + len(ended)
+                progress(Progress(problem.label, history[parts[0]][-1], count, len(starts)))
+        each = dict(zip(parts, unstack(states), strict=False))
+        finished |= {part: each[part] for part in ended}
+        active = [each[part] for part in parts if part not in ended]
+    traces = [
+        Trace(part, problem.label, tuple(figures), starts[part] is not None)
+        for part, figures in history.items()
+        if figures
+    ]
+    return finished, accepted, traces

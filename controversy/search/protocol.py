@@ -1,0 +1,102 @@
+"""What a search is, and what it may ask of a problem."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, Self
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+
+class State(NamedTuple):
+    """The search for one part of a design. It holds arrays only.
+
+    Attributes:
+        part: Which part this is.
+        step: Steps taken. Keys derive from the seed, the part and this.
+        parameters: The best so far.
+        value: What is being climbed, as last measured.
+        figures: What the last step adds to the history.
+        done: Whether the search has nothing more to try.
+        memory: Whatever else the search keeps.
+    """
+
+    part: Any
+    step: Any
+    parameters: PyTree
+    value: Any
+    figures: Any
+    done: Any
+    memory: PyTree
+
+    @classmethod
+    def first(cls, part: int, parameters: PyTree, memory: PyTree) -> "State":
+        figures = np.zeros(1, np.float32)
+        start = np.float32(-np.inf)
+        return cls(np.int32(part), np.int32(0), parameters, start, figures, np.False_, memory)
+
+
+class Problem(Protocol):
+    """What the shared loop needs. Each search asks for more, which it lists in `needs`."""
+
+    @property
+    def parts(self) -> int:
+        """How many parts are searched on their own: one for a set, many for class pairs."""
+
+    @property
+    def label(self) -> str:
+        """Names the figures."""
+
+    @property
+    def surrogate(self) -> Self | None:
+        """An easier problem to climb first."""
+
+    def accepts(self, states: State, slot: int, history: Sequence[float]) -> bool:
+        """Say whether the part in one slot of a batch has met its target."""
+
+    def saturated(self, state: State) -> bool:
+        """Say whether this surrogate has left nothing to gain."""
+
+    def improves(self, new: State, old: State) -> bool:
+        """Say whether fresh random numbers confirm that a refinement helped."""
+
+
+class Search(Protocol):
+    """A pair of functions. The shared loop adds stages, batching, retirement and progress."""
+
+    def batch(self, problem: Any) -> int:
+        """Say how many parts to step at once."""
+
+    def init(self, problem: Any, part: int, start: PyTree | None) -> State:
+        """Begin one part, from `start` if an earlier stage found one."""
+
+    def step(self, problem: Any, states: State) -> State:
+        """Advance a batch of states, stacked along a first axis."""
+
+
+def stack(trees: Sequence[PyTree]) -> PyTree:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def unstack(states: State) -> list[State]:
+    states = jax.device_get(states)
+    return [jax.tree.map(lambda leaf, i=i: leaf[i], states) for i in range(len(states.part))]
+
+
+def one_at_a_time(step: Callable[[Any, Any, State], State]) -> Callable[[Any, Any, State], State]:
+    """Make a `step` method for a batch out of one for a single state."""
+
+    @functools.wraps(step)
+    def batched(search: Any, problem: Any, states: State) -> State:
+        return stack([step(search, problem, state) for state in unstack(states)])
+
+    return batched
+
+
+CONFIRMATIONS = 8
+
+
+def clearly_positive(gains: np.ndarray) -> bool:
+    """Say whether paired gains under independent keys are above zero by two standard errors."""
+    return bool(gains.mean() > 2 * gains.std(ddof=1) / len(gains) ** 0.5 + 1e-6)

@@ -1,0 +1,1 @@
+"""Spaces: parameters to stimuli."""

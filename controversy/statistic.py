@@ -1,0 +1,109 @@
+"""Statistics: what a set of trials is reduced to before an objective looks at it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PyTree
+
+from controversy.roster import Predictions
+
+Trials = Int[Array, "trial slot"]
+Weights = Float[Array, " trial"]
+"""1 for a trial that is in the set, 0 for a place that is still empty."""
+
+_NUMBERS_AT_ONCE = 2**19
+
+
+class Statistic(Protocol):
+    """Reduces predictions in two stages, so that the first is done once for a whole bank.
+
+    A statistic may also have a `swap` method, a faster way to what `recompute` gives.
+    """
+
+    def rows(self, predictions: Predictions) -> PyTree:
+        """Keep what matters about each stimulus, along the first axis of every array."""
+
+    def summarise(self, rows: PyTree, trials: Trials, weights: Weights) -> PyTree:
+        """Reduce the rows of a set of trials."""
+
+
+def recompute(
+    statistic: Statistic, rows: PyTree, trials: Trials, weights: Weights, place: Any, row: Array
+) -> PyTree:
+    """Summarise the set with `row` at `place`, a (trial, slot) pair."""
+    return statistic.summarise(rows, trials.at[place].set(row), weights)
+
+
+def swap(
+    statistic: Statistic, rows: PyTree, trials: Trials, weights: Weights, place: Any, row: Array
+) -> PyTree:
+    """Do as `recompute`, by the statistic's own shortcut if it has one.
+
+    Searches map this over candidate rows, so work that does not involve `row` is done once.
+    """
+    shortcut = getattr(type(statistic), "swap", recompute)
+    return shortcut(statistic, rows, trials, weights, place, row)
+
+
+def summarise_all(statistic: Statistic, predictions: Predictions, slots: int) -> PyTree:
+    """Summarise a set that is shown in order, `slots` stimuli to a trial."""
+    trials = jnp.arange(jnp.shape(predictions[0])[0]).reshape(-1, slots)
+    return statistic.summarise(statistic.rows(predictions), trials, jnp.ones(len(trials)))
+
+
+def size_of(statistic: Statistic, tables: Sequence[np.ndarray], trials: int, slots: int) -> int:
+    """Count the numbers in the statistic of a set."""
+    shapes = [jax.ShapeDtypeStruct((trials * slots, *t.shape[1:]), t.dtype) for t in tables]
+    stats = jax.eval_shape(lambda arrays: summarise_all(statistic, arrays, slots), shapes)
+    return sum(leaf.size for leaf in jax.tree.leaves(stats))
+
+
+def all_rows(statistic: Any, tables: Sequence[np.ndarray]) -> PyTree:
+    """Compute the rows of a whole bank a chunk at a time, so that it is never copied whole."""
+    count = len(tables[0])
+    chunk = min(count, max(1, _NUMBERS_AT_ONCE // sum(table[0].size for table in tables)))
+    pieces = []
+    for end in (*range(chunk, count, chunk), count):
+        # The last chunk overlaps the one before it, and so needs no code of its own.
+        rows = jax.device_get(_rows(statistic, [table[end - chunk : end] for table in tables]))
+        new = end - chunk * len(pieces)
+        pieces.append(jax.tree.map(lambda leaf, new=new: leaf[-new:], rows))
+    return jax.tree.map(lambda *leaves: jnp.asarray(np.concatenate(leaves)), *pieces)
+
+
+@eqx.filter_jit
+def _rows(statistic: Any, predictions: Predictions) -> PyTree:
+    return statistic.rows(predictions)
+
+
+class Sum(eqx.Module):
+    """A sum over single-stimulus trials, so that a swap costs one addition."""
+
+    term: Callable[[Predictions], Array]
+
+    def rows(self, predictions: Predictions) -> Float[Array, "stimulus ..."]:
+        return self.term(predictions)
+
+    def summarise(self, rows: Array, trials: Trials, weights: Weights) -> Array:
+        return jnp.tensordot(weights, rows[trials[:, 0]], 1, precision="highest")
+
+    def swap(self, rows: Array, trials: Trials, weights: Weights, place: Any, row: Array) -> Array:
+        # Summing the others afresh avoids the cancellation that subtracting the old row brings.
+        others = self.summarise(rows, trials, weights.at[place[0]].set(0))
+        return others + weights[place[0]] * rows[row]
+
+
+class Gather(eqx.Module):
+    """The rows themselves, in the order of the trials. An empty place holds zeros."""
+
+    term: Callable[[Predictions], Array]
+
+    def rows(self, predictions: Predictions) -> Float[Array, "stimulus ..."]:
+        return self.term(predictions)
+
+    def summarise(self, rows: Array, trials: Trials, weights: Weights) -> Array:
+        return rows[trials[:, 0]] * jnp.expand_dims(weights, range(1, rows.ndim))
