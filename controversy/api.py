@@ -23,7 +23,7 @@ from controversy.problem.solve import choose_search, solve
 from controversy.responses.independent import Score
 from controversy.search.loop import Callback
 from controversy.seeds import Stream, key_from, rng_for
-from controversy.spaces.bank import Bank, Rows
+from controversy.spaces.bank import Bank
 
 DEFAULT_SIZE = 8
 MOST_TRIALS = 100_000
@@ -180,11 +180,9 @@ def examine(
             raise InputError("This design came from another kind of space. Pass that as `space`.")
     if chosen is None and not isinstance(space, Bank):
         raise InputError("Give the stimuli to test, or a design. Only a bank has rows of its own.")
-    given = None if isinstance(space, Bank) else Rows(chosen)
-    setup = prepare(ensemble, space, len(given or ()), reference, seed)
-    chosen = (
-        _rows(chosen, len(setup.tables[0])) if given is None else as_stimuli(setup.space, given)
-    )
+    selects = isinstance(space, Bank)
+    setup = prepare(ensemble, space, 0 if selects else len(chosen), reference, seed)
+    chosen = _rows(chosen, len(setup.tables[0])) if selects else as_stimuli(setup.space, chosen)
     if len(chosen) % setup.response.slots:
         raise InputError(f"{len(chosen)} stimuli do not fill trials of {setup.response.slots}.")
     setup, ordinary = _settled(setup, objective, len(chosen))

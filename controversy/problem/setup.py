@@ -69,6 +69,7 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
     rng = rng_for(seed, Stream.REFERENCE)
     stimuli: Rows | np.ndarray | None
     if isinstance(space, Bank):
+        space = dataclasses.replace(space, stimuli=framed(space.stimuli, *ensemble.frame))
         ensemble, stimuli = _for_bank(ensemble, space, reference)
         samples = None
     else:
@@ -78,7 +79,7 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
         ensemble = probe(ensemble, samples[:2])
         if reference is not None:
             most = max(128, 2 * count, 32 * ensemble.batch(samples.shape[1:]))
-            stimuli = as_stimuli(space, Rows(reference), rng, most)
+            stimuli = as_stimuli(space, reference, rng, most)
     roster = ensemble.roster(rng_for(seed, Stream.PRIOR))
     tables = ensemble.tabulate(stimuli)
     check_predictions(ensemble, roster, tables)
@@ -100,9 +101,10 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
 
 
 def as_stimuli(
-    space: Any, rows: Rows, rng: np.random.Generator | None = None, most: int = 0
+    space: Any, given: Any, rng: np.random.Generator | None = None, most: int = 0
 ) -> np.ndarray:
     """Bring a user's stimuli, or at most `most` random ones, into a continuous space's form."""
+    rows = Rows(framed(given, space.size, space.channels) if isinstance(space, Pixels) else given)
     picks = np.arange(len(rows))
     if rng is not None and len(rows) > most:
         picks = np.sort(rng.choice(picks, most, replace=False))
@@ -123,6 +125,11 @@ def as_stimuli(
             f"The given stimuli have shape {stimuli.shape[1:]} each, but the space's have {shape}."
         )
     return stimuli.reshape(-1, *shape)
+
+
+def framed(stimuli: Any, size: tuple[int, int] | None, channels: int | None) -> Any:
+    """Have image files cropped once, to the frame that every model then sees."""
+    return stimuli.framed(size, channels) if hasattr(stimuli, "framed") else stimuli
 
 
 def _for_bank(ensemble: Ensemble, bank: Bank, reference: Any) -> tuple[Ensemble, Rows | None]:

@@ -1,0 +1,1 @@
+"""The command line. Flags become a study."""

@@ -1,0 +1,82 @@
+"""The entry point."""
+
+import argparse
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from controversy.cli.arguments import as_study, parser
+from controversy.errors import InputError, require_count
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. Bad input gives one message and status 2."""
+    arguments = parser().parse_args(argv)
+    # JAX would otherwise take most of a GPU's memory, and leave PyTorch too little.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    try:
+        _run(arguments)
+    except (InputError, OSError) as error:
+        print(f"controversy: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("controversy: stopped.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from controversy.files.run import read_record
+    from controversy.report.words import summary
+    from controversy.study.run import produce, run_study
+    from controversy.study.schema import parse, read_study
+
+    command, overwrite = arguments.command, arguments.overwrite
+    with _progress() as progress:
+        if command == "demo":
+            demo = importlib.import_module(f"controversy.demos.{arguments.name}")
+            seed = arguments.seed or 0
+            require_count("seed", seed, least=0)
+            out = arguments.out or Path("runs", f"demo-{arguments.name}")
+            request = ["demo", arguments.name, seed]
+            ran = produce(request, out, overwrite, ["figure.png"], lambda: demo.run(seed, progress))
+        else:
+            origin = arguments.study if command == "run" else Path()
+            study = read_study(origin) if command == "run" else parse(as_study(arguments))
+            if arguments.seed is not None:
+                study = study.model_copy(update={"seed": arguments.seed})
+            out = arguments.out or Path("runs", origin.stem or command)
+            ran = run_study(study, origin, out, overwrite, progress)
+    if not ran:
+        print(f"{out} already holds this command's result. To run it again, add --overwrite.")
+    print(summary(read_record(out)))
+    print(f"Report: {out / 'report.html'}")
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Any]:
+    """Show the search's steps on standard error: often in a terminal, seldom in a log."""
+    from tqdm import tqdm
+
+    terminal = sys.stderr.isatty()
+    layout = "{desc} [{n} steps, {elapsed}]"
+    pace = {"mininterval": 0.1, "delay": 0} if terminal else {"mininterval": 15, "delay": 15}
+    with tqdm(
+        desc="Checking the models", bar_format=layout, leave=not terminal, miniters=1, **pace
+    ) as bar:
+
+        def show(step: Any) -> None:
+            text = (
+                f"Searching: {step.label} {step.figure:.4g}, {step.finished} of {step.parts} done"
+            )
+            finished = step.finished == step.parts
+            bar.set_description_str(
+                "Simulating experiments" if finished else text, refresh=finished and terminal
+            )
+            bar.update()
+
+        yield show

@@ -1,0 +1,1 @@
+"""Whole studies that need no download. Each has `run(seed, progress)`."""

@@ -1,0 +1,128 @@
+"""Reading a folder or zip of images on demand, and encoding PNGs."""
+
+import dataclasses
+import io
+import os
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from jaxtyping import UInt8
+from natsort import natsorted, ns
+from PIL import Image, ImageOps
+
+from controversy.errors import InputError
+from controversy.images import as_channels, as_size
+
+_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Images:
+    """Image files that behave as a `uint8` array, read when indexed. See `read_images`."""
+
+    root: Any
+    names: Sequence[str] = dataclasses.field(repr=False)
+    size: tuple[int, int] | None
+    channels: int | None
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self[:1].shape[1:])
+
+    def __getitem__(self, index: Any) -> UInt8[np.ndarray, "... height width channel"]:
+        rows = np.arange(len(self))[index]
+        framed = dataclasses.replace(self, channels=self.channels or 3)
+        pictures = [framed.picture(row) for row in rows.ravel()]
+        for row, picture in zip(rows.ravel(), pictures, strict=True):
+            if picture.shape != pictures[0].shape:
+                raise InputError(
+                    f"{self.names[row]} differs in size from {self.names[rows.flat[0]]}. Give one "
+                    "size to crop them all to: cv.read_images(path, size), or --pixels."
+                )
+        return np.reshape(pictures, (*rows.shape, *pictures[0].shape))
+
+    def framed(self, size: tuple[int, int] | None, channels: int | None) -> "Images":
+        """Fill in the size and channels, where they were left open."""
+        return dataclasses.replace(self, size=self.size or size, channels=self.channels or channels)
+
+    def picture(self, row: int) -> UInt8[np.ndarray, "height width channel"]:
+        """Read one image as it would be displayed."""
+        try:
+            content = io.BytesIO((self.root / self.names[row]).read_bytes())
+            image = _opaque(ImageOps.exif_transpose(Image.open(content)))
+        except (OSError, ValueError, zipfile.BadZipFile, Image.DecompressionBombError) as error:
+            raise InputError(
+                f"{self.root / self.names[row]} cannot be read as an image "
+                f"({type(error).__name__}). Replace it or remove it."
+            ) from error
+        if self.channels is not None:
+            image = image.convert("L" if self.channels == 1 else "RGB")
+        if self.size is not None:
+            image = ImageOps.fit(image, self.size[::-1], Image.Resampling.BICUBIC)
+        return np.atleast_3d(np.asarray(image))
+
+
+def read_images(
+    path: str | os.PathLike[str],
+    size: int | Sequence[int] | None = None,
+    channels: int | None = None,
+) -> Images:
+    """List the images in a folder or zip, subfolders included, in natural order (2 before 10).
+
+    Images are turned upright by their EXIF data, and transparency is laid over mid-grey.
+
+    Args:
+        path: The folder or zip.
+        size: One side, or height and width, to scale and centre-crop every image to. By default
+            the largest size that a model declares, and otherwise the images' own.
+        channels: 1 for grey or 3 for colour.
+    """
+    path = Path(path)
+    root: Any = path
+    if path.is_dir():
+        names = [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
+    elif zipfile.is_zipfile(path):
+        root = zipfile.Path(path)
+        names = root.root.namelist()
+    else:
+        raise InputError(f"{path} is not a folder or a zip of images. Check the path.")
+    names = natsorted(filter(_is_image, sorted(names)), alg=ns.PATH | ns.IGNORECASE)
+    if not names:
+        raise InputError(
+            f"{path} holds no images. They must end in {', '.join(sorted(_SUFFIXES))}."
+        )
+    return Images(root, names, as_size(size), as_channels(channels))
+
+
+def listed_images(folder: Path, names: Sequence[str]) -> Images:
+    return Images(folder, names, None, None)
+
+
+def png(image: UInt8[np.ndarray, "height width channel"]) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(buffer, "png")
+    return buffer.getvalue()
+
+
+def _is_image(name: str) -> bool:
+    path = PurePosixPath(name)
+    hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
+    return path.suffix.lower() in _SUFFIXES and not hidden and not name.endswith("/")
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    """Give an 8-bit grey or colour image."""
+    if image.mode == "F":
+        raise ValueError("floating-point pixels have no agreed range")
+    if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits, and does not scale.
+        return Image.fromarray(np.round(np.clip(image, 0, 65535) / 257).astype(np.uint8))
+    if image.has_transparency_data:
+        grey = Image.new("RGBA", image.size, (128, 128, 128))
+        return Image.alpha_composite(grey, image.convert("RGBA")).convert("RGB")
+    return image.convert("L" if image.mode in ("1", "L") else "RGB")

@@ -1,0 +1,39 @@
+"""Figures as text, in the report and in the terminal alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def percent(share: float, digits: int = 1) -> str:
+    """Format a share, without rounding a simulation up to certainty."""
+    text = f"{share:.{digits}%}"
+    return f">{1 - 0.01 / 10**digits:.{digits}%}" if text.startswith("100") else text
+
+
+def part(settings: Any) -> str:
+    """Write a part's settings as a call, leaving out what was not set."""
+    if not isinstance(settings, Mapping):
+        return f"{settings:.4g}" if isinstance(settings, float) else str(settings)
+    given = [f"{k}={part(v)}" for k, v in settings.items() if k != "kind" and v is not None]
+    return f"{settings['kind']}({', '.join(given)})"
+
+
+def summary(record: Mapping[str, Any]) -> str:
+    """Sum up a `result.json` in a few lines."""
+    settings = record["settings"]
+    lines = [f"{len(record['stimuli'])} stimuli for {', '.join(record['models'])}"]
+    for title, key in (("these stimuli", "recovery"), ("random sets", "baseline")):
+        estimate = record[key]
+        low, high = estimate["interval"]
+        lines.append(
+            f"  {title:14} recovery {percent(estimate['accuracy']):>6} ({low:.2%} to {high:.2%}), "
+            f"information {estimate['information']:.3f} of {settings['most_information']:.3f} nats"
+        )
+    lines.append(f"  Random sets come from {settings['reference']}.")
+    if scores := [row["score"] for row in record["stimuli"] if "status" in row]:
+        accepted = sum(row["status"] == "accepted" for row in record["stimuli"])
+        lines.append(
+            f"  {accepted} of {len(scores)} accepted, with scores from {min(scores):.3f} to "
+            f"{max(scores):.3f}."
+        )
+    return "\n".join(lines + [f"Note: {note}" for note in record["notes"]])

@@ -1,0 +1,87 @@
+"""Building a response, space, objective or search from its table in a study."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import optax
+
+import controversy as cv
+from controversy.errors import InputError, require_choice, require_number, unknown
+from controversy.study.sources import Sources, is_code
+
+
+def _pixels(
+    size: Any = None,
+    channels: int | None = None,
+    jitter: int | None = None,
+    background: float = 0.5,
+    rounding: bool = True,
+) -> cv.Pixels:
+    return cv.Pixels(size, channels, cv.Presentation(jitter, background, rounding))
+
+
+def _bank(replace: bool = False, size: Any = None, channels: int | None = None) -> cv.Bank:
+    """Make a bank without its stimuli. Those are read later, at this size."""
+    return cv.Bank(replace=replace)
+
+
+KINDS: dict[str, dict[str, Callable[..., Any]]] = {
+    "response": {
+        "gaussian": cv.Gaussian,
+        "poisson": cv.Poisson,
+        "categorical": cv.Categorical,
+        "bernoulli": cv.Bernoulli,
+    },
+    "space": {"bank": _bank, "box": cv.Box, "pixels": _pixels},
+    "objective": {
+        "information": cv.InformationGain,
+        "recovery": cv.Recovery,
+        "divergence": cv.Divergence,
+        "bound": cv.ErrorBound,
+        "classes": cv.ClassPair,
+    },
+    "search": {"exchange": cv.Exchange, "gradient": cv.Gradient, "evolution": cv.Evolution},
+}
+
+
+def names_a_file(key: str, value: Any) -> bool:
+    return is_code(value) or (key == "noise" and isinstance(value, str))
+
+
+def build(role: str, table: Mapping[str, Any], sources: Sources) -> Any:
+    """Call the part that `kind` names with the table's other keys."""
+    options = dict(table)
+    kind = options.pop("kind", None)
+    if kind is None:
+        raise InputError(f"The {role} has no kind. Give one of: {', '.join(KINDS[role])}.")
+    if not is_code(kind):
+        require_choice(role, kind, KINDS[role])
+    make = sources.attribute(kind) if is_code(kind) else KINDS[role][kind]
+    signature = inspect.signature(make)
+    for key, value in options.items():
+        try:
+            signature.bind_partial(**{key: value})
+        except TypeError:
+            raise unknown(f"setting of the {kind} {role}", key, signature.parameters) from None
+        if names_a_file(key, value):
+            options[key] = sources.load(value) if key == "noise" else sources.attribute(value)
+    if isinstance(name := options.get("optimiser"), str):
+        options["optimiser"] = _optimiser(name, options.pop("rate", None))
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        raise InputError(f"The {kind} {role} is {error}.") from None
+    return make(**options)
+
+
+def _optimiser(name: str, rate: float | None) -> Any:
+    makers = {key: value for key, value in vars(optax).items() if inspect.isfunction(value)}
+    known = [
+        key
+        for key, f in makers.items()
+        if next(iter(inspect.signature(f).parameters), "") == "learning_rate"
+    ]
+    require_choice("optax optimiser", name, known)
+    require_number(f"The rate of the optimiser {name}", rate, 1e-12)
+    return makers[name](rate)

@@ -1,0 +1,140 @@
+"""Running a study into a folder."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import tomli_w
+
+import controversy as cv
+from controversy import api
+from controversy.errors import InputError
+from controversy.files.images import Images, listed_images
+from controversy.files.run import claim, read_record
+from controversy.files.tables import read_column
+from controversy.images import as_channels, as_size
+from controversy.search.loop import Callback
+from controversy.study.ensemble import build_ensemble
+from controversy.study.parts import build, names_a_file
+from controversy.study.schema import Study
+from controversy.study.sources import Sources
+
+_ROLES = ("response", "space", "objective", "search")
+Outcome = tuple[api.Design, Mapping[str, bytes]]
+
+
+def produce(
+    request: Any, out: Path, overwrite: bool, extras: list[str], work: Callable[[], Outcome]
+) -> bool:
+    """Do the work and save it, unless `out` holds this very request's result. Say if it ran."""
+    digest = hashlib.sha256(json.dumps([cv.__version__, request], default=str).encode()).hexdigest()
+    earlier = read_record(out)
+    if earlier.get("request") == digest and not overwrite:
+        if all((out / name).exists() for name in earlier["files"]):
+            return False
+    claim(out, overwrite, extras)
+    design, files = work()
+    design.write(out, overwrite, files, digest)
+    return True
+
+
+def run_study(
+    study: Study, origin: Path, out: Path, overwrite: bool, progress: Callback | None = None
+) -> bool:
+    """Run a study that came from the file `origin`, or from flags given in the folder `origin`."""
+    sources = Sources(origin if origin.is_dir() else origin.parent)
+    study = _anchored(study, sources)
+    if study.design is not None and Path(study.design).resolve() == out.resolve():
+        raise InputError(f"{out} holds the design that is being tested. Write to another folder.")
+    files = {"study.toml": tomli_w.dumps(study.as_data()).encode()}
+    if origin.resolve() == (out / "study.toml").resolve():
+        files = {}  # The user's own file stays as it is, comments and all.
+    return produce(
+        [study.as_data(), sources.digest()],
+        out,
+        overwrite,
+        list(files),
+        lambda: (_execute(study, sources, progress), files),
+    )
+
+
+def _anchored(study: Study, sources: Sources) -> Study:
+    """Give the same study with absolute paths."""
+    changes: dict[str, Any] = {
+        role: {
+            k: sources.anchor(v) if names_a_file(k, v) else v
+            for k, v in getattr(study, role).items()
+        }
+        for role in _ROLES
+    }
+    if isinstance(study.models, dict):  # One at a time, since JAX would sort the names.
+        changes["models"] = {
+            name: jax.tree.map(sources.anchor, own) for name, own in study.models.items()
+        }
+    else:
+        changes["models"] = list(map(sources.anchor, study.models))
+    for key in ("images", "design"):
+        changes[key] = jax.tree.map(sources.anchor, getattr(study, key))
+    return study.model_copy(update=changes)
+
+
+def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.Design:
+    recovers = study.task == "recover"
+    for key in ("size", "search") if recovers else ("design",):
+        if getattr(study, key):
+            raise InputError(f"A {study.task} study has no use for `{key}`. Remove it.")
+    earlier = read_record(Path(study.design)).get("settings", {}) if study.design else {}
+    table = study.space if "kind" in study.space else _space_of(earlier) | study.space
+    space = build("space", table, sources)
+    default = (
+        "recovery" if recovers else "classes" if "classes" in study.objective else "information"
+    )
+    objective = build("objective", {"kind": default} | study.objective, sources)
+    search = _search(study.search, space, sources)
+    ensemble = build_ensemble(
+        study, sources, "categorical" if isinstance(space, cv.Pixels) else None
+    )
+
+    images = None if study.images is None else sources.load(study.images)
+    if isinstance(space, cv.Bank):
+        if isinstance(images, Images):
+            images = images.framed(as_size(table.get("size")), as_channels(table.get("channels")))
+        space, images = dataclasses.replace(space, stimuli=images), None
+    shared = {"reference": images, "seed": study.seed, "precision": study.precision}
+    if recovers:
+        chosen = None if study.design is None else _chosen(Path(study.design), space)
+        return api.examine(ensemble, chosen, space, objective, **shared)
+    return api.design(
+        ensemble, space, objective, size=study.size, search=search, progress=progress, **shared
+    )
+
+
+def _search(table: dict[str, Any], space: Any, sources: Sources) -> Any:
+    usual = (
+        "exchange" if isinstance(space, cv.Bank) else "evolution" if space.evolves else "gradient"
+    )
+    return build("search", {"kind": usual} | table, sources) if table else None
+
+
+def _space_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the table of the space that an earlier design came from."""
+    space = dict(settings.get("space", {}))
+    if space.get("kind") not in ("Pixels", "Box"):
+        return {"kind": "bank"}
+    return space.pop("presentation", {}) | space | {"kind": space["kind"].lower()}
+
+
+def _chosen(folder: Path, space: Any) -> Any:
+    table = folder / "design.csv"
+    if not table.is_file():
+        raise InputError(f"{folder} has no design.csv. Name the folder that a design was saved to.")
+    if isinstance(space, cv.Bank):
+        return np.array(read_column(table, "index", int))
+    if isinstance(space, cv.Box):
+        return np.transpose([read_column(table, name, float) for name in space.names])
+    return listed_images(folder, read_column(table, "file", str))

@@ -1,0 +1,146 @@
+"""The things that a study names: files, objects in Python files, and pretrained networks."""
+
+import contextlib
+import dataclasses
+import hashlib
+import importlib.util
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from controversy.errors import InputError, unknown
+from controversy.files.arrays import read_array
+from controversy.files.images import read_images
+from controversy.models.timm import timm
+
+_KEYED = re.compile(r"(.*\.(?:py|np[yz])):([^\\]+)", re.IGNORECASE)
+
+
+@dataclasses.dataclass
+class Sources:
+    """Resolves names against a study's folder, and notes each file that they point to."""
+
+    base: Path
+    paths: list[Path] = dataclasses.field(default_factory=list)
+    _modules: dict[Path, ModuleType] = dataclasses.field(default_factory=dict)
+
+    def anchor(self, name: str) -> str:
+        """Check that a named file exists, and give a name that works from any folder."""
+        if name.startswith("timm:"):
+            return name
+        path, key = _split(name)
+        path = Path(os.path.abspath(self.base / path.expanduser()))
+        if not path.exists():
+            raise InputError(
+                f"There is no file or folder {path}. Name an array file, FILE.npz:KEY, "
+                "FILE.py:FACTORY, timm:NAME, or for images a folder or zip."
+            )
+        self.paths.append(path)
+        return str(path) if key is None else f"{path}:{key}"
+
+    def digest(self) -> str:
+        """Fingerprint the files: by content, and the files in a folder by size and date."""
+        total = hashlib.sha256()
+        for path in self.paths:
+            if path.is_dir():
+                listing = [
+                    (str(f), f.stat().st_size, f.stat().st_mtime_ns)
+                    for f in sorted(path.rglob("*"))
+                    if f.is_file()
+                ]
+                total.update(repr(listing).encode())
+            else:
+                with path.open("rb") as file:
+                    total.update(hashlib.file_digest(file, "sha256").digest())
+        return total.hexdigest()
+
+    def attribute(self, name: str) -> Any:
+        """Give the object that `FILE.py:NAME` names."""
+        path, key = _split(name)
+        if key is None:
+            raise InputError(f"Say what to take from {path}, as in {path.name}:FACTORY.")
+        if path not in self._modules:
+            self._modules[path] = _run_file(path)
+        names = vars(self._modules[path])
+        if key not in names:
+            raise unknown(f"name in {path.name}", key, (n for n in names if not n.startswith("_")))
+        return names[key]
+
+    def load(self, name: str) -> Any:
+        """Give a network, an array, images, or what a factory returns."""
+        if name.startswith("timm:"):
+            return timm(name.removeprefix("timm:"))
+        path, key = _split(name)
+        if path.suffix == ".py":
+            factory = self.attribute(name)
+            with _users_code(f"{path.name}:{key}, called with no arguments,"):
+                return factory()
+        if path.is_dir() or path.suffix.lower() == ".zip":
+            return read_images(path)
+        return read_array(path, key)
+
+
+def is_code(name: Any) -> bool:
+    return isinstance(name, str) and ".py:" in name
+
+
+def short_names(names: list[str]) -> list[str]:
+    """Name models by their stem or key, with as much of the path as it takes to differ."""
+
+    def forms(name: str) -> list[str]:
+        if name.startswith("timm:"):
+            return [name.removeprefix("timm:")] * 3
+        path, key = _split(name)
+        own = f"{path.stem}:{key}" if key else path.stem
+        return [key or own, own, f"{path.parent.name}/{own}"]
+
+    each = [forms(name) for name in names]
+    short = [
+        next(
+            (form for level, form in enumerate(own) if [o[level] for o in each].count(form) == 1),
+            own[0],
+        )
+        for own in each
+    ]
+    return [
+        f"{name} ({short[:i].count(name) + 1})" if short.count(name) > 1 else name
+        for i, name in enumerate(short)
+    ]
+
+
+def _split(name: str) -> tuple[Path, str | None]:
+    match = _KEYED.fullmatch(name)
+    return (Path(match[1]), match[2]) if match else (Path(name), None)
+
+
+@contextlib.contextmanager
+def _users_code(what: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f" (line {f.lineno})" for f in frames if what.startswith(Path(f.filename).name)]
+        raise InputError(
+            f"{what} failed{''.join(own[-1:])}: {type(error).__name__}: {error}"
+        ) from error
+
+
+def _run_file(path: Path) -> ModuleType:
+    name = f"controversy_study_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # As when the file is run as a script, it may import its neighbours.
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    with _users_code(path.name):
+        spec.loader.exec_module(module)
+    return module
