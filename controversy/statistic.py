@@ -1,7 +1,7 @@
 """Statistics: what a set of trials is reduced to before an objective looks at it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -18,6 +18,7 @@ Weights = Float[Array, " trial"]
 _NUMBERS_AT_ONCE = 2**19
 
 
+@runtime_checkable
 class Statistic(Protocol):
     """Reduces predictions in two stages, so that the first is done once for a whole bank.
 

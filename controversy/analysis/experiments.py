@@ -15,7 +15,6 @@ from controversy.roster import Roster
 from controversy.seeds import Stream, key_from, rng_for
 from controversy.spaces.bank import random_trials
 
-_PRESENTATIONS = 16
 _PRIOR_DRAWS = 256
 
 
@@ -42,7 +41,8 @@ def show_chosen(setup: Setup, chosen: np.ndarray) -> Shown:
     if setup.selects:
         whole = np.array_equal(chosen, np.arange(len(setup.tables[0])))
         return Shown(setup.tables if whole else [table[chosen] for table in setup.tables])
-    shown = _show(setup, chosen, setup.ensemble.tabulate(chosen), _PRESENTATIONS)
+    times = int(np.clip(setup.ensemble.batch(chosen.shape[1:]) // len(chosen), 16, 64))
+    shown = _show(setup, chosen, setup.ensemble.tabulate(chosen), times)
     for tables in shown.views:
         check_predictions(setup.ensemble, setup.roster, tables)
     return shown

@@ -103,7 +103,8 @@ class Experiments:
         while True:
             sets = np.stack([self.trials(rng) for _ in range(_SETS)])
             tables = self.tables
-            if len(tables[0]) > sets.size:
+            # Gathering gives every pool one shape, and so one compilation, where that is cheap.
+            if sets.size < len(tables[0]) or sets.size * sum(t[0].size for t in tables) < 2**21:
                 tables = [table[sets.ravel()] for table in tables]
                 sets = np.arange(sets.size, dtype=np.int32).reshape(sets.shape)
             totals = _tally(self.response, self.roster(rng), tables, sets, key_from(rng), draws)
@@ -135,7 +136,7 @@ def estimate(experiments: Experiments, rng: np.random.Generator, precision: floa
     return Estimate(
         models=roster.names,
         accuracy=accuracy,
-        interval=(max(accuracy - reach, 0), min(accuracy + reach, 1)),
+        interval=(max(accuracy - reach, 0.0), min(accuracy + reach, 1.0)),
         pairwise=float(each["pairwise"].mean(axis=0) / mass @ priors),
         information=float(np.clip(max(gain, _decision_information(confusion, priors)), 0, entropy)),
         confusion=confusion,

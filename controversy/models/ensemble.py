@@ -123,7 +123,7 @@ class Ensemble:
     def batch(self, shape: tuple[int, ...]) -> int:
         """Say how many stimuli of a shape to run at once: a power of two that memory allows."""
         numbers = max(math.prod(shape), 3 * math.prod(self.frame[0] or (0,)))
-        budget = 2**20 if jax.default_backend() == "cpu" else 2**24
+        budget = 2**21 if jax.default_backend() == "cpu" else 2**24
         return 2 ** int(math.log2(min(4096, max(1, budget // numbers))))
 
     def tabulate(self, stimuli: Any) -> list[np.ndarray]:

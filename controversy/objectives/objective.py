@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from controversy.errors import InputError
@@ -92,10 +92,9 @@ class Objective(eqx.Module):
         if not isinstance(predictions, Mapping):
             predictions = {f"model {index}": array for index, array in enumerate(predictions)}
         names = tuple(predictions)
-        sources = tuple(Source(index) for index in range(len(names)))
-        goal = Goal(self, response, Roster(names, normalised_priors(names, priors), sources))
-        arrays = [jnp.asarray(array, float) for array in predictions.values()]
-        return rate(goal, arrays, jax.random.key(0) if key is None else key)[0]
+        arrays = [np.array(a) if isinstance(a, list | tuple) else a for a in predictions.values()]
+        key = jax.random.key(0) if key is None else key
+        return _rate_plainly(self, response, names, normalised_priors(names, priors), arrays, key)
 
 
 class Goal(eqx.Module):
@@ -141,3 +140,16 @@ class Goal(eqx.Module):
 def rate(goal: Goal, predictions: Predictions, key: PRNGKeyArray) -> tuple[Scalar, Scalar]:
     """Give the value and the figure of a set that is shown in order."""
     return goal.measure(goal.summarise(predictions), key)
+
+
+@eqx.filter_jit
+def _rate_plainly(
+    objective: Objective,
+    response: Any,
+    names: tuple[str, ...],
+    priors: tuple[float, ...],
+    predictions: Predictions,
+    key: PRNGKeyArray,
+) -> Scalar:
+    roster = Roster(names, priors, tuple(map(Source, range(len(names)))))
+    return rate(Goal(objective, response, roster), predictions, key)[0]

@@ -16,7 +16,7 @@ from controversy.seeds import fold
 Values = Float[Array, " candidate"]
 Indices = Int[Array, " candidate"]
 
-_BATCHES_KEPT = 16
+_BATCHES_KEPT = 4
 """Beyond this many batches, the backward pass recomputes activations and keeps none."""
 
 
@@ -117,7 +117,7 @@ def _rate(
 
 
 def _batches(array: Array, batch: int) -> list[Array]:
-    return [array] if len(array) <= batch else jnp.split(array, range(batch, len(array), batch))
+    return jnp.split(array, list(range(batch, len(array), batch)))
 
 
 def _predict(models: Sequence[Model], batch: int, stimuli: Array) -> list[Array]:

@@ -78,7 +78,7 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
         stimuli = samples = np.asarray(_sample(space, key_from(rng), wanted))
         ensemble = probe(ensemble, samples[:2])
         if reference is not None:
-            most = max(128, 2 * count, 32 * ensemble.batch(samples.shape[1:]))
+            most = max(128, 2 * count, 16 * ensemble.batch(samples.shape[1:]))
             stimuli = as_stimuli(space, reference, rng, most)
     roster = ensemble.roster(rng_for(seed, Stream.PRIOR))
     tables = ensemble.tabulate(stimuli)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -44,8 +45,9 @@ class Synthesis:
 
     @property
     def batch(self) -> int:
-        """Parts whose stimuli fit in one batch."""
-        return max(1, self.landscape.batch // self.landscape.size)
+        """Parts to step at once. On a CPU, the idle places of a wide batch cost more than it saves."""
+        room = self.landscape.batch // (8 if jax.default_backend() == "cpu" else 1)
+        return max(1, room // self.landscape.size)
 
     @functools.cached_property
     def surrogate(self) -> Self | None:
@@ -85,27 +87,36 @@ class Synthesis:
         return np.asarray(_render(self.space, parameters))
 
     def accepts(self, states: State, slot: int, history: Sequence[float]) -> bool:
-        """Test a promising part under fresh presentations, with room for their sampling error."""
-        target = self.landscape.target
-        if target is None or len(history) < _RECENT or min(history[-_RECENT:]) < (1 + target) / 2:
+        """Test a promising part under fresh presentations.
+
+        The bar is halfway from the target to 1, because a few presentations can miss the rare
+        shifts at which a score collapses.
+        """
+        if self.landscape.target is None or len(history) < _RECENT:
+            return False
+        bar = (1 + self.landscape.target) / 2
+        if min(history[-_RECENT:]) < bar:
             return False
         state = jax.tree.map(lambda leaf: np.asarray(leaf)[slot], states._replace(memory=None))
-        return clearly_positive(self._afresh(state.parameters, state)[1] - target)
+        count = int(np.clip(self.landscape.batch, CONFIRMATIONS, 64))
+        return clearly_positive(self._afresh(state.parameters, state, count)[1] - bar)
 
     def saturated(self, state: State) -> bool:
         return self.goals[0].objective.saturated(float(state.value))
 
     def improves(self, new: State, old: State) -> bool:
-        gains = self._afresh(new.parameters, new)[0] - self._afresh(old.parameters, new)[0]
-        return bool(gains.mean() > 0)
+        after, before = (
+            self._afresh(each.parameters, new, CONFIRMATIONS)[0] for each in (new, old)
+        )
+        return clearly_positive(after - before)
 
-    def _afresh(self, parameters: PyTree, state: State) -> np.ndarray:
-        """Give values and figures under keys that the search has not seen."""
+    def _afresh(self, parameters: PyTree, state: State, count: int) -> np.ndarray:
+        """Give values and figures under `count` keys that the search has not seen."""
         key = key_from(rng_for(self.seed, Stream.CONFIRM, state.part, state.step))
         landscape = dataclasses.replace(self.landscape, key=key)
-        width = min(self.batch, CONFIRMATIONS)
+        width = math.gcd(count, landscape.batch if landscape.size == 1 else 1)
         copies, parts = stack([parameters] * width), np.full(width, state.part)
-        steps = np.arange(-(-CONFIRMATIONS // width) * width, dtype=np.int32).reshape(-1, width)
+        steps = np.arange(count, dtype=np.int32).reshape(-1, width)
         return np.hstack([landscape(copies, parts, some) for some in steps])
 
 

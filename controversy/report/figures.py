@@ -108,7 +108,11 @@ def predictions(result: Result) -> Figure | None:
                 axes.plot(np.arange(1, len(table) + 1), table, "o", color=colour(model), alpha=0.8)
             axes.set(xlabel="stimulus", ylabel="prediction")
             axes.locator_params(axis="x", integer=True)
-        figure.legend(axes.lines, list(result.predictions), loc="outside right upper")
+        figure.legend(
+            axes.lines[: len(result.predictions)],
+            list(result.predictions),
+            loc="outside right upper",
+        )
         return figure
     return _maps(result) if len(widths) == 1 else None
 

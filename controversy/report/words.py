@@ -21,7 +21,8 @@ def part(settings: Any) -> str:
 def summary(record: Mapping[str, Any]) -> str:
     """Sum up a `result.json` in a few lines."""
     settings = record["settings"]
-    lines = [f"{len(record['stimuli'])} stimuli for {', '.join(record['models'])}"]
+    count = len(record["stimuli"])
+    lines = [f"{count} {'stimulus' if count == 1 else 'stimuli'} for {', '.join(record['models'])}"]
     for title, key in (("these stimuli", "recovery"), ("random sets", "baseline")):
         estimate = record[key]
         low, high = estimate["interval"]

@@ -62,61 +62,78 @@ class Exchange(eqx.Module):
 
     def init(self, problem: Any, part: int, start: Trials | None) -> State:
         restarts = self.restarts
-        if restarts is None:
-            restarts = min(_MOST_RESTARTS, int(_RESTART_WORK / problem.sweep_work))
+        if problem.noisy and start is not None:
+            restarts = 0  # The surrogate has had them.
+        elif restarts is None:
+            affordable = _MOST_RESTARTS if problem.noisy else _RESTART_WORK / problem.sweep_work
+            restarts = min(_MOST_RESTARTS, int(affordable))
         trials = problem.start(0) if start is None else start
-        # A first sweep that fills an empty set is the greedy pass.
-        sweeps = np.int32(-1 if start is None else 0)
+        # A sweep numbered -1 fills an empty set, and so is the greedy pass.
+        sweeps = np.int32(-1 if start is None and not problem.noisy else 0)
         work = np.float64(self.effort * _SIMULATION_WORK)
         return State.first(part, trials, _Memory(trials, np.int32(restarts), sweeps, work))
 
     @one_at_a_time
     def step(self, problem: Any, state: State) -> State:
-        sweep = self._simulated_sweep if problem.noisy else self._exact_sweep
-        return sweep(problem, state)._replace(step=state.step + 1)
-
-    def _exact_sweep(self, problem: Any, state: State) -> State:
         trials, attempts, sweeps, work = state.memory
-        filled = np.full(len(trials), sweeps >= 0, np.float32)
-        swept, values, figures = jax.device_get(_sweep(problem.scorer, trials, filled))
-        # The history follows the best set: through every place, until another attempt leads.
-        if state.value == -np.inf or (state.step == sweeps + 1 and values[-1] >= state.value):
-            state = state._replace(parameters=swept, value=values[-1], figures=figures)
-        elif values[-1] > state.value:
-            state = state._replace(parameters=swept, value=values[-1], figures=figures[-1:])
+        rng = problem.rng(state)
+        if problem.noisy:
+            per_place = self.effort * _SIMULATION_WORK / problem.value_work / trials.size
+            count = int(np.clip(per_place / 4, 8, 64))
+            swept, figures, work = _simulated_sweep(problem, trials, count, work, rng)
+            value = state.value
+        else:
+            filled = np.full(len(trials), sweeps >= 0, np.float32)
+            swept, value, figures = jax.device_get(_sweep(problem.scorer, trials, filled))
+        # The history follows the best set: through every place, until another attempt begins.
+        if (trials == state.parameters).all():
+            state = state._replace(parameters=swept, value=value, figures=figures)
+        elif (
+            _beats(problem, swept, state.parameters, rng) if problem.noisy else value > state.value
+        ):
+            state = state._replace(parameters=swept, value=value, figures=figures[-1:])
         else:
             state = state._replace(figures=state.figures[-1:])
         if sweeps < 0 or (sweeps + 1 < self.steps and (swept != trials).any()):
-            return state._replace(memory=_Memory(swept, attempts, sweeps + 1, work))
+            return state._replace(
+                step=state.step + 1, memory=_Memory(swept, attempts, sweeps + 1, work)
+            )
         fresh = _Memory(problem.start(attempts), attempts - 1, np.int32(0), work)
-        return state._replace(memory=fresh, done=attempts == 0)
+        spent = problem.noisy and len(figures) < trials.size
+        return state._replace(step=state.step + 1, memory=fresh, done=attempts == 0 or spent)
 
-    def _simulated_sweep(self, problem: Any, state: State) -> State:
-        trials, work, figures = state.parameters.copy(), state.memory.work, []
-        rng = problem.rng(state)
-        count = int(np.clip(work / problem.value_work / (4 * trials.size), 8, 64))
-        places = list(np.ndindex(trials.shape))
-        for place in (places[index] for index in rng.permutation(len(places))):
-            if work < (count + 2 * CONFIRMATIONS) * problem.value_work:
-                break
-            rows = problem.shortlist(trials, place, count, rng)
-            values = problem.try_rows(trials, place, rows, rng)
-            work -= len(rows) * problem.value_work
-            best, figure = np.nanargmax(values), values[0]
-            if best != 0:
-                pair = rows[[0, best]]
-                again = np.array(
-                    [problem.try_rows(trials, place, pair, rng) for _ in range(CONFIRMATIONS)]
-                )
-                work -= again.size * problem.value_work
-                kept = int(clearly_positive(again[:, 1] - again[:, 0]))
-                trials[place], figure = pair[kept], again[:, kept].mean()
-            figures.append(figure)
-        done = state.step + 1 >= self.steps or (trials == state.parameters).all()
-        memory = state.memory._replace(work=work)
-        return state._replace(
-            parameters=trials, figures=np.array(figures), done=done, memory=memory
-        )
+
+def _simulated_sweep(
+    problem: Any, trials: Trials, count: int, work: float, rng: np.random.Generator
+) -> tuple[Trials, np.ndarray, float]:
+    """Visit places in random order, for as long as the work lasts."""
+    trials, figures = trials.copy(), []
+    for place in map(tuple, rng.permutation(list(np.ndindex(trials.shape)))):
+        if work < (count + 2 * CONFIRMATIONS) * problem.value_work:
+            break
+        rows = problem.shortlist(trials, place, count, rng)
+        values = problem.try_rows(trials, place, rows, rng)
+        work -= len(rows) * problem.value_work
+        best, figure = np.nanargmax(values), values[0]
+        if best != 0:
+            pair = rows[[0, best]]
+            again = np.array(
+                [problem.try_rows(trials, place, pair, rng) for _ in range(CONFIRMATIONS)]
+            )
+            work -= again.size * problem.value_work
+            kept = int(clearly_positive(again[:, 1] - again[:, 0]))
+            trials[place], figure = pair[kept], again[:, kept].mean()
+        figures.append(figure)
+    return trials, np.array(figures), work
+
+
+def _beats(problem: Any, new: Trials, old: Trials, rng: np.random.Generator) -> bool:
+    def rate(trials: Trials, seed: int) -> float:
+        # A swap of a row for itself, in the shape that is compiled already.
+        return problem.try_rows(trials, (0, 0), trials[0, [0, 0]], np.random.default_rng(seed))[0]
+
+    seeds = rng.integers(2**63, size=CONFIRMATIONS)
+    return clearly_positive(np.array([rate(new, seed) - rate(old, seed) for seed in seeds]))
 
 
 @eqx.filter_jit
@@ -133,4 +150,4 @@ def _sweep(scorer: Any, trials: Array, filled: Array) -> tuple[Array, Array, Arr
 
     places = np.array(list(np.ndindex(trials.shape)))
     (trials, _), (values, figures) = jax.lax.scan(visit, (trials, filled), places)
-    return trials, values, figures
+    return trials, values[-1], figures

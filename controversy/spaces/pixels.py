@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
+from scipy.special import logit
 
 from controversy.errors import InputError
 from controversy.images import as_channels, as_size
@@ -26,7 +27,8 @@ class Pixels(eqx.Module):
 
     An image is the sigmoid of a pyramid of coarser and coarser layers, with colour weighted less
     than brightness. That excludes no image, but steers the search towards patterns that survive
-    jitter, which it then finds in far fewer steps.
+    jitter, which it then finds in far fewer steps. A search starts close to the
+    presentation's background.
 
     Args:
         size: One side, or height and width. By default the largest that any model declares.
@@ -92,7 +94,8 @@ class Pixels(eqx.Module):
         for level, weight in reversed(list(zip(parameters, _LEVELS.values(), strict=False))):
             total = jax.image.resize(total, level.shape, "linear") + weight * level
         brightness = total.mean(axis=-1, keepdims=True)
-        return jax.nn.sigmoid(brightness + _COLOUR * (total - brightness))
+        start = logit(np.clip(self.presentation.background, 0.05, 0.95))
+        return jax.nn.sigmoid(start + brightness + _COLOUR * (total - brightness))
 
     def sample(self, key: PRNGKeyArray, count: int) -> Images:
         """Draw noise with structure at several scales."""

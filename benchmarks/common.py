@@ -1,0 +1,31 @@
+"""Timing and reporting that the benchmarks share."""
+
+import os
+import platform
+import time
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+
+import numpy as np
+
+RESNETS = ("resnet18.a1_in1k", "resnet50.a1_in1k")
+
+
+def describe_machine(*packages: str) -> None:
+    import jax
+
+    versions = ", ".join(f"{name} {version(name)}" for name in ("jax", "numpy", *packages))
+    device = jax.devices()[0].device_kind
+    print(f"{platform.machine()}, {os.cpu_count()} cores, device {device}; {versions}\n")
+
+
+def seconds(function: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def side_by_side(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Give median times. The rivals take turns, so that a busy machine slows all alike."""
+    times = [[seconds(function) for function in rivals.values()] for _ in range(rounds + 1)]
+    return dict(zip(rivals, np.median(times[1:], axis=0).tolist(), strict=True))
