@@ -1,6 +1,7 @@
 """KL and T-optimality (review, Box 3)."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 import equinox as eqx
@@ -57,6 +58,10 @@ class Divergence(Objective):
     def __check_init__(self) -> None:
         for name in ("models", "parameters", "rivals", "rival_parameters"):
             require_choice(f"choice for `{name}`", getattr(self, name), ("mean", "min"))
+
+    def split(self, roster: Roster, width: int, labels: Sequence[str] | None) -> list[Objective]:
+        self._pairs(roster)  # An unknown `truth` is refused here, before any search.
+        return [self]
 
     def statistic(self, response: Any, roster: Roster) -> Statistic:
         if self._refits(roster):

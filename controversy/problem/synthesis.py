@@ -20,6 +20,8 @@ from controversy.seeds import Stream, key_from, rng_for
 _RECENT = 3
 """Steps whose figures must be comfortable before a part is put to the test."""
 
+_STALL = 10
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Synthesis:
@@ -87,15 +89,19 @@ class Synthesis:
         return np.asarray(_render(self.space, parameters))
 
     def accepts(self, states: State, slot: int, history: Sequence[float]) -> bool:
-        """Test a promising part under fresh presentations.
-
-        The bar is halfway from the target to 1, because a few presentations can miss the rare
-        shifts at which a score collapses.
-        """
-        if self.landscape.target is None or len(history) < _RECENT:
+        """Say whether a part has passed its target, or stalled where recovery is all but certain."""
+        if (target := self.landscape.target) is not None:
+            # The bar is halfway from the target to 1, because a few presentations can miss the
+            # rare shifts at which a score collapses.
+            return self._passes(states, slot, history, (1 + target) / 2)
+        if not self.space.varies or len(history) < 2 * _STALL:
             return False
-        bar = (1 + self.landscape.target) / 2
-        if min(history[-_RECENT:]) < bar:
+        before, after = np.reshape(history[-2 * _STALL :], (2, -1)).mean(axis=1)
+        certain = self.goals[0].objective.saturated(float(np.asarray(states.value)[slot]))
+        return certain and abs(after - before) < 0.01 * abs(before)
+
+    def _passes(self, states: State, slot: int, history: Sequence[float], bar: float) -> bool:
+        if len(history) < _RECENT or min(history[-_RECENT:]) < bar:
             return False
         state = jax.tree.map(lambda leaf: np.asarray(leaf)[slot], states._replace(memory=None))
         count = int(np.clip(self.landscape.batch, CONFIRMATIONS, 64))

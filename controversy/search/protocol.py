@@ -53,7 +53,7 @@ class Problem(Protocol):
         """An easier problem to climb first."""
 
     def accepts(self, states: State, slot: int, history: Sequence[float]) -> bool:
-        """Say whether the part in one slot of a batch has met its target."""
+        """Say whether the part in one slot of a batch is good enough to stop."""
 
     def saturated(self, state: State) -> bool:
         """Say whether this surrogate has left nothing to gain."""
