@@ -52,7 +52,8 @@ def main() -> None:
                 first, second, memory, recovery = pool.apply(measure, (family, rows))
             growth = f"{first / before[0]:.1f}, {second / before[1]:.1f}" if before else ""
             print(
-                f"| {family} | {rows:,} | {first:.1f} | {second:.1f} | {growth} | {memory:.2f} | {recovery} |"
+                f"| {family} | {rows:,} | {first:.1f} | {second:.1f} | {growth} | "
+                f"{memory:.2f} | {recovery} |"
             )
             before = (first, second)
 

@@ -33,7 +33,7 @@ class Design(Result):
     """What `design` returns: a `Result` that can be saved."""
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Write `design.csv`, `result.json`, `report.html` and any images, and give the report's path.
+        """Write `design.csv`, `result.json`, `report.html` and any images; give the report.
 
         An earlier result in the folder is replaced only with `overwrite`.
         """

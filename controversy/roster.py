@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import equinox as eqx
 import jax
@@ -111,7 +111,7 @@ class Roster(eqx.Module):
         return belongs / belongs.sum(axis=0)
 
 
-def normalised_priors(names: Sequence[str], priors: object) -> tuple[float, ...]:
+def normalised_priors(names: Sequence[str], priors: Any) -> tuple[float, ...]:
     """Turn weights, given by name or in order, into probabilities."""
     if priors is None:
         return (1 / len(names),) * len(names)
@@ -119,7 +119,7 @@ def normalised_priors(names: Sequence[str], priors: object) -> tuple[float, ...]
         for name in priors:
             require_choice("model in the priors", name, names)
         priors = [priors[name] for name in names if name in priors]
-    weights = list(priors) if isinstance(priors, Iterable) else [priors]
+    weights: list[Any] = list(priors) if isinstance(priors, Iterable) else [priors]
     if len(weights) != len(names):
         raise InputError(
             f"There are {len(weights)} priors for {len(names)} models ({', '.join(names)}). "

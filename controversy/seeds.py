@@ -28,9 +28,8 @@ def rng_for(seed: int, stream: Stream, *indices: int) -> np.random.Generator:
 
 
 def key_from(rng: np.random.Generator) -> PRNGKeyArray:
-    return jax.random.wrap_key_data(
-        rng.integers(2**32, size=2, dtype=np.uint32), impl="threefry2x32"
-    )
+    bits = jax.device_put(rng.integers(2**32, size=2, dtype=np.uint32))
+    return jax.random.wrap_key_data(bits, impl="threefry2x32")
 
 
 def fold(key: PRNGKeyArray, *indices: ArrayLike) -> PRNGKeyArray:

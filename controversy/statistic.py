@@ -67,7 +67,7 @@ def all_rows(statistic: Any, tables: Sequence[np.ndarray]) -> PyTree:
     """Compute the rows of a whole bank a chunk at a time, so that it is never copied whole."""
     count = len(tables[0])
     chunk = min(count, max(1, _NUMBERS_AT_ONCE // sum(table[0].size for table in tables)))
-    pieces = []
+    pieces: list[PyTree] = []
     for end in (*range(chunk, count, chunk), count):
         # The last chunk overlaps the one before it, and so needs no code of its own.
         rows = jax.device_get(_rows(statistic, [table[end - chunk : end] for table in tables]))

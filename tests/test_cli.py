@@ -18,13 +18,16 @@ import controversy as cv
 
 def side(column):
     def logits(images):
-        return 30 * (images[:, :, column : column + 4].mean(axis=(1, 2, 3))[:, None] - 0.5) * jnp.array([1, -1])
-    return cv.models.function(logits, input=cv.models.ImageInput(8, 1), output="logits", labels=["light", "dark"])
+        brightness = images[:, :, column : column + 4].mean(axis=(1, 2, 3))
+        return 30 * jnp.outer(brightness - 0.5, jnp.array([1, -1]))
+    grey = cv.models.ImageInput(8, 1)
+    return cv.models.function(logits, input=grey, output="logits", labels=["light", "dark"])
 
 def left(): return side(0)
 def right(): return side(4)
 def curves():
-    return cv.Ensemble({"up": lambda x: 1 + x, "flat": lambda x: 1 + 0 * x}, cv.Poisson(repeats=3), [1, 2])
+    models = {"up": lambda x: 1 + x, "flat": lambda x: 1 + 0 * x}
+    return cv.Ensemble(models, cv.Poisson(repeats=3), [1, 2])
 def broken(): return 1 / 0
 class Stubborn(cv.Exchange): pass
 """
@@ -72,7 +75,8 @@ def test_select_then_recover_and_rerun_the_saved_study(arrays, capsys):
     assert record("again") == record()
     assert (
         run(
-            "recover both.npz:a both.npz:b --response gaussian --noise 4 --repeats 2 --subjects 2 --design out --out check"
+            "recover both.npz:a both.npz:b --response gaussian --noise 4 --repeats 2 --subjects 2 "
+            "--design out --out check"
         )
         == 0
     )
@@ -90,7 +94,8 @@ def test_synthesize_saves_images_that_recover_reads_back():
     models = "mine.py:left mine.py:right"
     assert (
         run(
-            f"synthesize {models} --classes light:dark --classes 1:0 --jitter 0 --lapse 0.5 --out out"
+            f"synthesize {models} --classes light:dark --classes 1:0 --jitter 0 "
+            "--lapse 0.5 --out out"
         )
         == 0
     )
@@ -111,7 +116,8 @@ def test_select_runs_models_on_a_folder_of_images():
         Image.fromarray(image).save(f"photos/={number}.PNG")
     assert (
         run(
-            "select mine.py:left mine.py:right --response categorical --images photos --size 1 --out out"
+            "select mine.py:left mine.py:right --response categorical "
+            "--images photos --size 1 --out out"
         )
         == 0
     )
@@ -124,7 +130,8 @@ def test_a_study_takes_paths_from_its_own_folder_and_an_ensembles_settings():
     Path("studies/box.toml").write_text(
         'models = ["../mine.py:curves"]\nsize = 2\n[response]\nsubjects = 2\n'
         '[space]\nkind = "box"\nlow = 0\nhigh = 1\nnames = ["contrast"]\n'
-        '[objective]\nkind = "divergence"\n[search]\nkind = "gradient"\noptimiser = "adam"\nrate = 0.1\n'
+        '[objective]\nkind = "divergence"\n'
+        '[search]\nkind = "gradient"\noptimiser = "adam"\nrate = 0.1\n'
     )
     assert run("run studies/box.toml --out out") == 0
     assert [row["contrast"] for row in rows()] == ["1", "1"]
@@ -135,7 +142,10 @@ def test_a_study_takes_paths_from_its_own_folder_and_an_ensembles_settings():
 
 
 def test_a_study_in_its_own_output_folder_with_a_part_from_a_file():
-    text = '# Mine.\nsize = 3\n[models]\nz = "a.npy"\ny = "b.npy"\n[response]\nkind = "gaussian"\nnoise = 2.0\n[search]\nkind = "mine.py:Stubborn"\n'
+    text = (
+        '# Mine.\nsize = 3\n[models]\nz = "a.npy"\ny = "b.npy"\n'
+        '[response]\nkind = "gaussian"\nnoise = 2.0\n[search]\nkind = "mine.py:Stubborn"\n'
+    )
     Path("study.toml").write_text(text)
     assert run("run study.toml --out .") == 0
     assert (record(".")["settings"]["search"]["kind"], record(".")["models"]) == (

@@ -9,8 +9,8 @@ from scipy import special, stats
 
 import controversy as cv
 from controversy import statistic
-from controversy.problem.selection import Selection
 from controversy.objectives.objective import Goal
+from controversy.problem.selection import Selection
 from controversy.search.loop import climb
 
 

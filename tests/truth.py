@@ -7,7 +7,7 @@ from scipy import special, stats
 
 
 def gaussian_table(means, covariance=1.0, repeats=1):
-    """Give p(outcome | model) on a fine grid, for means [model, stimulus, channel] in 2 dimensions."""
+    """Give p(outcome | model) on a 2-D grid, for means [model, stimulus, channel]."""
     _, stimuli, channels = means.shape
     covariance = np.eye(channels) * covariance if np.ndim(covariance) < 2 else covariance
     noise = stats.multivariate_normal(cov=np.kron(np.eye(stimuli), covariance) / repeats)

@@ -60,7 +60,7 @@ def fresh_figures(setup: Setup, goals: Sequence[Goal], shown: Shown) -> Float[np
         ]
         for part, goal in enumerate(goals)
     ]
-    return np.mean(jax.device_get(figures), axis=1, dtype=np.float64)
+    return np.array(jax.device_get(figures), np.float64).mean(axis=1)
 
 
 class _Profiler(eqx.Module):

@@ -13,7 +13,7 @@ from controversy.errors import InputError
 from controversy.problem.setup import Setup
 from controversy.seeds import Stream, rng_for
 
-_ROUNDS = 12
+_SETS = 192
 
 
 def assume_noise(
@@ -28,7 +28,8 @@ def assume_noise(
         rounds = with_random_sets(setup, response, reference, count).rounds(
             rng_for(setup.seed, Stream.NOISE)
         )
-        totals = list(itertools.islice(rounds, _ROUNDS))
+        totals = [next(rounds)]
+        totals += itertools.islice(rounds, round(_SETS / totals[0]["mass"].sum()) - 1)
         return sum(each["guessed"] for each in totals) / sum(each["mass"].sum() for each in totals)
 
     centre = math.log(_unit_distance(setup, count))

@@ -17,10 +17,9 @@ from controversy.roster import Predictions, Roster
 from controversy.seeds import key_from
 from controversy.statistic import size_of
 
-_SETS = 16
-"""Sets of trials in one round. Rounds are independent, so their spread gives the interval."""
-
 _FEWEST_ROUNDS = 16
+"""Rounds are independent, so their spread gives the interval."""
+
 _ROUND_WORK = 2**23
 _POWERS = 0.5 ** np.arange(10)
 
@@ -98,10 +97,12 @@ class Experiments:
         """Simulate for ever, giving each round's totals."""
         roster = self.roster(rng)
         numbers = size_of(self.response.statistic(roster), self.tables, *self.trials(rng).shape)
-        affordable = _ROUND_WORK / (_SETS * len(roster.names) * numbers)
-        draws = 2 ** int(np.clip(math.log2(affordable), 1, 7))
+        # A round has up to 16 sets. Under 16 draws, preparing a set would outweigh simulating it.
+        affordable = _ROUND_WORK // (len(roster.names) * numbers)
+        count = int(np.clip(affordable // 16, 1, 16))
+        draws = 2 ** int(math.log2(np.clip(affordable // count, 16, 128)))
         while True:
-            sets = np.stack([self.trials(rng) for _ in range(_SETS)])
+            sets = np.stack([self.trials(rng) for _ in range(count)])
             tables = self.tables
             # Gathering gives every pool one shape, and so one compilation, where that is cheap.
             if sets.size < len(tables[0]) or sets.size * sum(t[0].size for t in tables) < 2**21:
@@ -155,14 +156,14 @@ def _tally(
     response: Any,
     roster: Roster,
     predictions: Predictions,
-    sets: Int[Array, "set trial slot"],
+    sets: Int[Array | np.ndarray, "set trial slot"],
     key: PRNGKeyArray,
     draws: int,
 ) -> dict[str, Array]:
     statistic = response.statistic(roster)
     rows = statistic.rows(predictions)
 
-    def tally(task: tuple[Array, PRNGKeyArray]) -> dict[str, Array]:
+    def tally(task: Any) -> dict[str, Array]:
         trials, key = task
         stats = statistic.summarise(rows, trials, jnp.ones(len(trials)))
         simulation = response.simulate(stats, roster, key, draws)

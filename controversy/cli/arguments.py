@@ -6,6 +6,14 @@ from typing import Any
 
 from controversy import __version__
 
+_STUDY = "study:"
+_COMMANDS = {
+    "demo": "run a whole study that needs no download",
+    "run": "run a study file",
+    "select": "choose stimuli from a bank",
+    "synthesize": "make images",
+    "recover": "simulate model recovery for a design, or for all rows",
+}
 MODEL_HELP = (
     "an array file with a row for each stimulus (FILE.npy or FILE.npz:KEY), timm:NAME, or "
     "FILE.py:FACTORY for a function that returns a model or an ensemble"
@@ -33,39 +41,65 @@ def _sides(text: str) -> list[int]:
     return list(map(int, sides))
 
 
-# For each flag: its key in a study, the commands that take it, and how it is parsed.
-_FLAGS: list[tuple[str, str, str, dict[str, Any]]] = [
-    ("--size", "size", "select synthesize", {"type": int, "metavar": "K", "help": "trials in the design (default 8)"}),
-    ("--classes", "objective.classes", "select synthesize", {"type": _class_pair, "action": "append", "metavar": "A:B", "help": "one stimulus that is A to one model and B to another, by index or name; may repeat"}),
-    ("--accept", "objective.accept", "select synthesize", {"type": float, "metavar": "SCORE", "help": "the score that --classes must reach (default 0.85)"}),
-    ("--design", "design", "recover", {"metavar": "DIR", "help": "a saved design (default: every row of the models)"}),
-    ("--response", "response.kind", "select synthesize recover", {"metavar": "R", "help": "gaussian, poisson, categorical (the default for pixels) or bernoulli"}),
-    ("--noise", "response.noise", "select synthesize recover", {"type": _number_or_file, "metavar": "SD", "help": "Gaussian noise in one measurement: an SD, or a file with one for each channel or a covariance (default: assumed, and labelled so)"}),
-    ("--lapse", "response.lapse", "select synthesize recover", {"type": float, "metavar": "RATE", "help": "the share of random answers (default 0)"}),
-    ("--repeats", "response.repeats", "select synthesize recover", {"type": int, "metavar": "N", "help": "measurements of each trial (default 1)"}),
-    ("--subjects", "response.subjects", "select synthesize recover", {"type": int, "metavar": "N", "help": "subjects, who all follow the same model (default 1)"}),
-    ("--output", "output", "select synthesize recover", {"choices": ["logits", "probabilities"], "help": "what classifiers give, if they do not declare it"}),
-    ("--priors", "priors", "select synthesize recover", {"type": float, "nargs": "+", "metavar": "P", "help": "a weight for each model (default: equal)"}),
-    ("--objective", "objective.kind", "select synthesize", {"metavar": "O", "help": "information (the default), recovery, divergence or bound"}),
-    ("--score", "objective.score", "select synthesize recover", {"metavar": "S", "help": "the analysis that recovery simulates: correlation, squared_error or FILE.py:FUNCTION (default: the posterior)"}),
-    ("--images", "images", "select synthesize recover", {"metavar": "PATH", "help": "a folder, zip or array: the bank's stimuli, or for pixels the ordinary ones that random sets come from"}),
-    ("--replace", "space.replace", "select", {"action": "store_const", "const": True, "help": "allow a stimulus more than once"}),
-    ("--space", "space.kind", "synthesize", {"choices": ["pixels"], "default": "pixels", "help": "where to search"}),
-    ("--pixels", "space.size", "select synthesize recover", {"type": _sides, "metavar": "H[xW]", "help": "the size of the images (default: the models' own)"}),
-    ("--grey", "space.channels", "select synthesize recover", {"action": "store_const", "const": 1, "help": "use grey images"}),
-    ("--jitter", "space.jitter", "synthesize recover", {"type": int, "metavar": "PX", "help": "the largest random shift (default: 8 for every 224 pixels)"}),
-    ("--search", "search.kind", "synthesize", {"metavar": "S", "help": "gradient (the default) or evolution"}),
-    ("--steps", "search.steps", "select synthesize", {"type": int, "metavar": "N", "help": "the most steps of the search"}),
-    ("--precision", "precision", "select synthesize recover", {"type": float, "metavar": "P", "help": "how far the recovery's 95%% interval may reach to each side (default 0.005)"}),
-]  # fmt: skip
+def _shorthand(parser: argparse.ArgumentParser, command: str) -> None:
+    """Add a command's flags. Each is stored under its key in a study, such as `response.noise`."""
 
-_COMMANDS = {
-    "demo": "run a whole study that needs no download",
-    "run": "run a study file",
-    "select": "choose stimuli from a bank",
-    "synthesize": "make images",
-    "recover": "simulate model recovery for a design, or for all rows",
-}
+    def flag(name: str, key: str, value: str, help: str, **options: Any) -> None:
+        if value:
+            options["metavar"] = value
+        parser.add_argument(name, dest=f"{_STUDY}{key}", help=help, **options)
+
+    parser.add_argument(f"{_STUDY}models", nargs="+", metavar="MODEL", help=MODEL_HELP)
+    if command == "recover":
+        parser.set_defaults(**{f"{_STUDY}task": "recover"})
+        flag("--design", "design", "DIR", "a saved design (default: every row of the models)")
+    else:
+        flag("--size", "size", "K", "trials in the design (default 8)", type=int)
+        objectives = "information (the default), recovery, divergence or bound"
+        flag("--objective", "objective.kind", "O", objectives)
+        pair = "a stimulus that is A to one model and B to another, by index or name; may repeat"
+        flag("--classes", "objective.classes", "A:B", pair, type=_class_pair, action="append")
+        flag(
+            "--accept",
+            "objective.accept",
+            "P",
+            "the score for --classes (default 0.85)",
+            type=float,
+        )
+        flag("--steps", "search.steps", "N", "the most steps in a stage of the search", type=int)
+
+    responses = "gaussian, poisson, categorical (the default for pixels) or bernoulli"
+    flag("--response", "response.kind", "R", responses)
+    noise = (
+        "Gaussian noise in one measurement: an SD, or an array file with one for each channel or "
+        "a covariance (default: assumed, and labelled so)"
+    )
+    flag("--noise", "response.noise", "SD", noise, type=_number_or_file)
+    flag("--lapse", "response.lapse", "P", "the share of random answers (default 0)", type=float)
+    flag("--repeats", "response.repeats", "N", "measurements of each trial (default 1)", type=int)
+    flag("--subjects", "response.subjects", "N", "subjects, all alike (default 1)", type=int)
+    outputs = ["logits", "probabilities"]
+    flag("--output", "output", "", "what classifiers give, if undeclared", choices=outputs)
+    flag(
+        "--priors", "priors", "P", "a weight for each model (default: equal)", type=float, nargs="+"
+    )
+    score = "the analysis for recovery: correlation, squared_error or FILE.py:FUNCTION"
+    flag("--score", "objective.score", "S", f"{score} (default: the posterior)")
+    reach = "the most that the recovery's interval reaches to each side (default 0.005)"
+    flag("--precision", "precision", "P", reach, type=float)
+
+    images = "a folder, zip or array: the bank, or for pixels the source of random sets"
+    flag("--images", "images", "PATH", images)
+    flag("--pixels", "space.size", "H[xW]", "image size (default: the models' own)", type=_sides)
+    flag("--grey", "space.channels", "", "use grey images", action="store_const", const=1)
+    if command == "select":
+        again = "allow a stimulus more than once"
+        flag("--replace", "space.replace", "", again, action="store_const", const=True)
+    else:
+        flag("--jitter", "space.jitter", "PX", "the largest shift (default: 8 at 224 px)", type=int)
+    if command == "synthesize":
+        flag("--space", "space.kind", "", "where to search", choices=["pixels"], default="pixels")
+        flag("--search", "search.kind", "S", "gradient (the default) or evolution")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -81,10 +115,7 @@ def parser() -> argparse.ArgumentParser:
         elif name == "run":
             command.add_argument("study", type=Path, metavar="STUDY.toml")
         else:
-            command.add_argument("models", nargs="+", metavar="MODEL", help=MODEL_HELP)
-        for flag, key, takers, options in _FLAGS:
-            if name in takers.split():
-                command.add_argument(flag, dest=key, **options)
+            _shorthand(command, name)
         command.add_argument("--seed", type=int, help="fixes the result (default 0)")
         command.add_argument(
             "--out", type=Path, metavar="DIR", help="where to write (default: under runs/)"
@@ -97,11 +128,9 @@ def parser() -> argparse.ArgumentParser:
 
 def as_study(arguments: argparse.Namespace) -> dict[str, Any]:
     """Give the study that a shorthand command stands for."""
-    study: dict[str, Any] = {"models": arguments.models}
-    if arguments.command == "recover":
-        study["task"] = "recover"
-    for _, key, _, _ in _FLAGS:
-        if (value := getattr(arguments, key, None)) is not None:
-            table, _, name = key.rpartition(".")
+    study: dict[str, Any] = {}
+    for key, value in vars(arguments).items():
+        if key.startswith(_STUDY) and value is not None:
+            table, _, name = key.removeprefix(_STUDY).rpartition(".")
             (study.setdefault(table, {}) if table else study)[name] = value
     return study

@@ -40,7 +40,7 @@ def run(seed: int, progress: Callback | None = None) -> tuple[cv.Design, dict[st
 def _sheet(design: cv.Design, ordinary: np.ndarray) -> Figure:
     """Set ordinary digits beside the synthesised ones, with each model's answer below each."""
     figure = Figure((10, 3.9))
-    panels = figure.subfigures(1, 2, wspace=0.08)
+    panels = figure.subfigures(1, 2, wspace=0.08, squeeze=False).flat
     pairs = len(design) // len(_CLASSES)
     sides = [
         (ordinary, design.context, "Ordinary digits", design.baseline),

@@ -23,13 +23,13 @@ _NOTE = (
 
 def von_mises(degrees: Array, preferred: float, concentration: float) -> Array:
     """Give the expected spike count for each orientation."""
-    return 0.5 + 15 * jnp.exp(concentration * (jnp.cos(jnp.deg2rad(2 * (degrees - preferred))) - 1))
+    return 0.5 + 20 * jnp.exp(concentration * (jnp.cos(jnp.deg2rad(2 * (degrees - preferred))) - 1))
 
 
 MODELS = {
-    "model 1": functools.partial(von_mises, preferred=76, concentration=2.0),
-    "model 2": functools.partial(von_mises, preferred=90, concentration=3.0),
-    "model 3": functools.partial(von_mises, preferred=94, concentration=2.2),
+    "model 1": functools.partial(von_mises, preferred=80, concentration=6),
+    "model 2": functools.partial(von_mises, preferred=90, concentration=10),
+    "model 3": functools.partial(von_mises, preferred=95, concentration=7),
 }
 
 
@@ -52,7 +52,9 @@ def run(seed: int, progress: Callback | None = None) -> tuple[cv.Design, dict[st
 def _figure(design: cv.Design, rows: list[tuple], rng: np.random.Generator) -> Figure:
     """For each set and each true model, draw one simulated experiment and its posterior."""
     figure = Figure((10, 5.2))
-    for panel, (title, points, estimate) in zip(figure.subfigures(2), rows, strict=True):
+    for panel, (title, points, estimate) in zip(
+        figure.subfigures(2, squeeze=False).flat, rows, strict=True
+    ):
         panel.suptitle(
             f"{title}: recovery {percent(estimate.accuracy)}, information gain "
             f"{estimate.information:.2f} nats",
@@ -64,7 +66,7 @@ def _figure(design: cv.Design, rows: list[tuple], rng: np.random.Generator) -> F
             counts = rng.poisson(own)
             tuning_curves(curves, design, points.ravel())
             curves.plot(points.ravel(), counts, "o", color="black", markersize=4, clip_on=False)
-            curves.set(title=f"{name} is true", xticks=[0, 90, 180], ylim=(0, 25))
+            curves.set(title=f"{name} is true", xticks=[0, 90, 180], ylim=(0, 30))
             curves.set(xlabel="orientation (degrees)", ylabel="spikes")
             _posterior(bars, softmax(np.sum(xlogy(counts, rates) - rates, axis=1)))
     return figure

@@ -121,7 +121,7 @@ def _opaque(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         raise ValueError("floating-point pixels have no agreed range")
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits, and does not scale.
-        return Image.fromarray(np.round(np.clip(image, 0, 65535) / 257).astype(np.uint8))
+        return Image.fromarray(np.round(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8))
     if image.has_transparency_data:
         grey = Image.new("RGBA", image.size, (128, 128, 128))
         return Image.alpha_composite(grey, image.convert("RGBA")).convert("RGB")

@@ -109,7 +109,7 @@ def _gradient(stimuli: torch.Tensor, output: torch.Tensor, cotangent: torch.Tens
 def _to_torch(array: Array) -> torch.Tensor:
     if isinstance(array, jax.core.Tracer):
         raise InputError(
-            "A PyTorch model cannot run inside jax.jit or jax.vmap. Call it outside; jax.grad works."
+            "A PyTorch model cannot run inside jax.jit or jax.vmap. Call it outside them."
         )
     return torch.from_dlpack(array)
 

@@ -102,7 +102,7 @@ class Ensemble:
     def roster(self, rng: np.random.Generator, draws: int = 0) -> Roster:
         """Describe the members, with at least `draws` fresh draws from each parameter prior."""
         # One stream for all, so that the same model under two names gets the same draws.
-        seed = rng.integers(2**63)
+        seed = int(rng.integers(2**63))
         sources = [
             Source(
                 e.hypothesis, e.output, e.parametric.readout(seed, draws) if e.parametric else None

@@ -59,8 +59,8 @@ class ImageInput(eqx.Module):
         )
 
     @eqx.filter_jit
-    def __call__(self, images: Float[ArrayLike, "image ..."]) -> Float[Array, "image ..."]:
-        images = jnp.asarray(images, float)
+    def __call__(self, stimuli: Float[ArrayLike, "image ..."]) -> Float[Array, "image ..."]:
+        images = jnp.asarray(stimuli, float)
         if images.ndim != 4 or images.shape[-1] not in (1, 3):
             raise InputError(
                 f"It takes images, but each stimulus has shape {images.shape[1:]}. Images are "

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, get_args
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Shaped
@@ -67,7 +66,7 @@ class Model(eqx.Module):
 
 
 @eqx.filter_jit
-def _compiled(apply: Callable[[Any], Any], prepare: ImageInput | None, stimuli: Array) -> Array:
+def _compiled(apply: Callable[[Any], Any], prepare: ImageInput | None, stimuli: ArrayLike) -> Array:
     return _as_array(apply(stimuli if prepare is None else prepare(stimuli)))
 
 

@@ -65,7 +65,7 @@ class Divergence(Objective):
 
     def statistic(self, response: Any, roster: Roster) -> Statistic:
         if self._refits(roster):
-            pairs = tuple(map(tuple, np.argwhere(self._pairs(roster)).tolist()))
+            pairs = tuple((a, b) for a, b in np.argwhere(self._pairs(roster)).tolist())
             free = (self.parameters == "min", self.rival_parameters == "min")
             return Refitted(response, roster, pairs, *free)
         return Sum(eqx.Partial(member_divergences, response, roster))

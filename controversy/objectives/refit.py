@@ -98,16 +98,16 @@ def _fit(truth: _Side, rival: _Side, weights: Weights, drawn: Array) -> Array:
         first, second = truth.draw(i), rival.draw(j)
         start, low, high = (jnp.concatenate(pair) for pair in zip(first, second, strict=True))
 
-        def divergence(truth: _Side, rival: _Side, values: Vector) -> Array:
-            own, other = jnp.split(values, [len(first[0])])
-            each = truth.response.divergence(truth.natural(own), rival.natural(other))
+        def divergence(sides: tuple[_Side, _Side], values: Vector) -> Array:
+            split = jnp.split(values, [len(first[0])])
+            each = truth.response.divergence(*map(_Side.natural, sides, split))
             return jnp.sum(weights * each)
 
         fixed = jax.tree.map(
             lambda leaf: jax.lax.stop_gradient(leaf) if eqx.is_array(leaf) else leaf, (truth, rival)
         )
-        best = minimise(lambda values: divergence(*fixed, values), start, low, high)
-        return divergence(truth, rival, best)
+        best = minimise(lambda values: divergence(fixed, values), start, low, high)
+        return divergence((truth, rival), best)
 
     # One fit for each draw of a side that is not free, from the closest draws of those that are.
     cells = np.arange(drawn.size).reshape(drawn.shape)

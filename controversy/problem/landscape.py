@@ -7,14 +7,15 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
 from controversy.models.model import Model
 from controversy.objectives.objective import Goal
 from controversy.seeds import fold
 
 Values = Float[Array, " candidate"]
-Indices = Int[Array, " candidate"]
+Indices = Int[Array | np.ndarray, " candidate"]
 
 _BATCHES_KEPT = 4
 """Beyond this many batches, the backward pass recomputes activations and keeps none."""
@@ -90,7 +91,7 @@ _compiled_gradient = eqx.filter_jit(_gradient)
 def _show(
     space: Any, parameters: PyTree, key: PRNGKeyArray, parts: Indices, steps: Indices
 ) -> Array:
-    def show(own: PyTree, part: Array, step: Array) -> Array:
+    def show(own: PyTree, part: ArrayLike, step: ArrayLike) -> Array:
         return space.present(space.render(own), fold(key, part, step, 0))
 
     return jax.lax.collapse(jax.vmap(show)(parameters, parts, steps), 0, 2)
@@ -105,7 +106,7 @@ def _rate(
     parts: Indices,
     steps: Indices,
 ) -> tuple[Values, Values]:
-    def rate(own: list[Array], part: Array, step: Array) -> tuple[Array, Array]:
+    def rate(own: list[Array], part: ArrayLike, step: ArrayLike) -> tuple[Array, Array]:
         objective = eqx.combine(jax.tree.map(lambda leaf: leaf[part], targets), goal.objective)
         aimed = Goal(objective, goal.response, goal.roster)
         return aimed.measure(aimed.summarise(own), fold(key, part, step, 1))
@@ -121,6 +122,8 @@ def _batches(array: Array, batch: int) -> list[Array]:
 
 
 def _predict(models: Sequence[Model], batch: int, stimuli: Array) -> list[Array]:
+    if len(stimuli) <= batch:
+        return [model(stimuli) for model in models]
     batches = _batches(stimuli, batch)
     return [jnp.concatenate([model(some) for some in batches]) for model in models]
 

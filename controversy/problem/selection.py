@@ -158,12 +158,12 @@ class Selection:
 
 
 @eqx.filter_jit
-def _scan(scorer: Scorer, trials: Trials, place: Array) -> Array:
-    return scorer.scan(trials, jnp.ones(len(trials)), (place[0], place[1]))
+def _scan(scorer: Scorer, trials: np.ndarray, place: np.ndarray) -> Array:
+    return scorer.scan(jnp.asarray(trials), jnp.ones(len(trials)), (place[0], place[1]))
 
 
 @eqx.filter_jit
-def _try_last_rows(scorer: Scorer, shape: tuple[int, int], place: Array) -> Array:
+def _try_last_rows(scorer: Scorer, shape: tuple[int, ...], place: np.ndarray) -> Array:
     """Rate swaps within a pool of predictions that holds the set first and the candidates last."""
     scorer = dataclasses.replace(scorer, rows=scorer.goal.statistic.rows(scorer.rows))
     trials, candidates = jnp.split(jnp.arange(len(scorer.allowed)), [shape[0] * shape[1]])

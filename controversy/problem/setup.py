@@ -92,7 +92,8 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
             )
         described = f"the bank of {rows:,} stimuli"
     else:
-        described = f"{rows:,} {'random samples of the space' if reference is None else 'reference stimuli'}"
+        kind = "random samples of the space" if reference is None else "reference stimuli"
+        described = f"{rows:,} {kind}"
     alike = _alike(ensemble.response, roster, tables)
     if alike and samples is not None and reference is not None:
         alike &= _alike(ensemble.response, roster, ensemble.tabulate(samples))

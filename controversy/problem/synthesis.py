@@ -47,7 +47,7 @@ class Synthesis:
 
     @property
     def batch(self) -> int:
-        """Parts to step at once. On a CPU, the idle places of a wide batch cost more than it saves."""
+        """Parts to step at once. On a CPU, a wide batch's idle places cost more than it saves."""
         room = self.landscape.batch // (8 if jax.default_backend() == "cpu" else 1)
         return max(1, room // self.landscape.size)
 
@@ -61,7 +61,7 @@ class Synthesis:
         key = key_from(rng_for(self.seed, Stream.SEARCH))
         shape = jax.eval_shape(lambda: self.space.sample(key, 1)).shape[1:]
         return Landscape(
-            models=tuple(entry.model for entry in self.ensemble.entries),
+            models=tuple(self.ensemble.runnable.values()),
             space=self.space,
             goal=self.goals[0],
             targets=stack([eqx.filter(goal.objective, eqx.is_array) for goal in self.goals]),
@@ -89,7 +89,7 @@ class Synthesis:
         return np.asarray(_render(self.space, parameters))
 
     def accepts(self, states: State, slot: int, history: Sequence[float]) -> bool:
-        """Say whether a part has passed its target, or stalled where recovery is all but certain."""
+        """Say whether a part has passed its target, or stalled with recovery all but certain."""
         if (target := self.landscape.target) is not None:
             # The bar is halfway from the target to 1, because a few presentations can miss the
             # rare shifts at which a score collapses.

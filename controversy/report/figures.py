@@ -78,7 +78,7 @@ def separation(result: Result) -> Figure | None:
         return None
     both = np.concatenate([own, ordinary])
     floor = min(np.quantile(both[both > 0], 0.005), own[own > 0].min()) / 1.1
-    edges = np.geomspace(floor, both.max() * 1.1, 50)
+    edges = np.geomspace(floor, both.max() * 1.1, 50).tolist()
     figure = Figure((10, 2.1))
     axes = figure.subplots()
     for values, name, shade in ((ordinary, "reference", RANDOM), (own, "these stimuli", CHOSEN)):
@@ -102,7 +102,7 @@ def predictions(result: Result) -> Figure | None:
         figure = Figure((10, 3))
         axes = figure.subplots()
         if result.context_points is not None and result.context_points.shape[1] == 1:
-            tuning_curves(axes, result, np.ravel(result.stimuli))
+            tuning_curves(axes, result, np.asarray(result.stimuli)[:, 0])
         else:
             for model, table in enumerate(result.predictions.values()):
                 axes.plot(np.arange(1, len(table) + 1), table, "o", color=colour(model), alpha=0.8)

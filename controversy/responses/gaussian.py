@@ -145,7 +145,7 @@ def _log_ratios(
 
 @jax.custom_jvp
 def _square_root(matrix: Array) -> Array:
-    """Give the symmetric root of a matrix that may be singular, with a derivative that is finite."""
+    """Give the symmetric root of a matrix that may be singular, with a finite derivative."""
     roots, vectors = _spectrum(matrix)
     return jnp.matmul(vectors * roots, vectors.T, precision="highest")
 

@@ -70,7 +70,7 @@ class Independent(eqx.Module):
 
     @abc.abstractmethod
     def sample(self, parameters: Parameters, uniforms: Float[Array, "draw trial _"]) -> Array:
-        """Turn uniform numbers into outcomes: by default, each channel's total over measurements."""
+        """Turn uniform numbers into outcomes: by default, totals over the measurements."""
 
     def randomness(self, channels: int) -> int:
         """Count the uniform numbers that one trial needs."""

@@ -61,7 +61,7 @@ def stratified(
     """
     members = [np.flatnonzero(shares) for shares in roster.generating.T]
     dimension = math.prod(shape)
-    block = max(1, min(draws // max(map(len, members)), _NUMBERS_AT_ONCE // dimension))
+    block = max(1, min(draws // max(map(len, members)), 4 * _NUMBERS_AT_ONCE // dimension))
     blocks = draws // block
     keys = jax.random.split(key, len(members) * (blocks + 1)).reshape(len(members), -1)
     turns = [_take_turns(own, blocks, keys[h, 0]) for h, own in enumerate(members)]

@@ -109,4 +109,6 @@ def _flatten(population: PyTree) -> Population:
 def _unflatten(members: Population, like: PyTree) -> PyTree:
     leaves, structure = jax.tree.flatten(like)
     pieces = np.split(members, np.cumsum([leaf.size for leaf in leaves])[:-1], axis=1)
-    return structure.unflatten(p.reshape(-1, *a.shape) for p, a in zip(pieces, leaves, strict=True))
+    return jax.tree.unflatten(
+        structure, (p.reshape(-1, *a.shape) for p, a in zip(pieces, leaves, strict=True))
+    )

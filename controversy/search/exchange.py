@@ -137,8 +137,8 @@ def _beats(problem: Any, new: Trials, old: Trials, rng: np.random.Generator) -> 
 
 
 @eqx.filter_jit
-def _sweep(scorer: Any, trials: Array, filled: Array) -> tuple[Array, Array, Array]:
-    def visit(carry: tuple[Array, Array], place: Array) -> tuple[Any, tuple[Array, Array]]:
+def _sweep(scorer: Any, start: Trials, filled: np.ndarray) -> tuple[Array, Array, Array]:
+    def visit(carry: Any, place: Array) -> tuple[Any, tuple[Array, Array]]:
         trials, weights = carry
         at = (place[0], place[1])
         weights = weights.at[place[0]].set(1)
@@ -148,6 +148,7 @@ def _sweep(scorer: Any, trials: Array, filled: Array) -> tuple[Array, Array, Arr
         trials = trials.at[at].set(jnp.where(gains, best, current))
         return (trials, weights), scorer.measure(trials, weights)
 
-    places = np.array(list(np.ndindex(trials.shape)))
-    (trials, _), (values, figures) = jax.lax.scan(visit, (trials, filled), places)
+    places = jnp.array(list(np.ndindex(trials.shape)))
+    carry = (jnp.asarray(start), jnp.asarray(filled))
+    (trials, _), (values, figures) = jax.lax.scan(visit, carry, places)
     return trials, values[-1], figures

@@ -70,7 +70,8 @@ def _run(
     while active := active + list(itertools.islice(waiting, width - len(active))):
         # Copies fill an incomplete batch, so that its shape and compiled code stay the same.
         states = stack(active + active[:1] * (width - len(active)))
-        parts, ended = [int(state.part) for state in active], set()
+        parts = [int(state.part) for state in active]
+        ended: set[int] = set()
         while not ended:
             states = search.step(problem, states)
             figures, done = np.asarray(states.figures), np.asarray(states.done)

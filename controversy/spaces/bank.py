@@ -1,6 +1,7 @@
 """A fixed collection of stimuli to choose from."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -62,4 +63,4 @@ def random_trials(
     rng: np.random.Generator, rows: int, shape: tuple[int, ...], replace: bool
 ) -> np.ndarray:
     """Draw a random set of trials, with repeats only if they are allowed or cannot be avoided."""
-    return rng.choice(rows, shape, replace=replace or np.prod(shape) > rows).astype(np.int32)
+    return rng.choice(rows, shape, replace=replace or math.prod(shape) > rows).astype(np.int32)

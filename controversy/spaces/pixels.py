@@ -8,12 +8,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.special import logit
 
 from controversy.errors import InputError
 from controversy.images import as_channels, as_size
 from controversy.spaces.presentation import Images, Presentation, to_8_bits
+
+Pyramid = list[Float[Array, "image channel _height _width"]]
 
 _LEVELS = {1: 0.5, 2: 1.0, 4: 1.0, 8: 1.0}
 """For each level of the pyramid, its coarseness and its weight."""
@@ -77,25 +79,28 @@ class Pixels(eqx.Module):
             raise InputError("These pixels have no size yet. Give one, as in cv.Pixels(64).")
         return (*self.size, self.channels or 3)
 
-    def init(self, key: PRNGKeyArray, count: int) -> list[Images]:
+    def init(self, key: PRNGKeyArray, count: int) -> Pyramid:
         height, width, channels = self.shape
         # A level of only a few pixels would just repeat the one before it.
         factors = [factor for factor in _LEVELS if factor == 1 or min(height, width) >= 8 * factor]
-        shapes = [(count, height // factor, width // factor, channels) for factor in factors]
+        shapes = [(count, channels, height // factor, width // factor) for factor in factors]
         sizes = [math.prod(shape) for shape in shapes]
         noise = _START_CONTRAST * jax.random.normal(key, (sum(sizes),))
         return list(map(jnp.reshape, jnp.split(noise, np.cumsum(sizes[:-1], dtype=int)), shapes))
 
-    def project(self, parameters: list[Images]) -> list[Images]:
+    def project(self, parameters: Pyramid) -> Pyramid:
         return parameters
 
-    def render(self, parameters: list[Images]) -> Images:
+    def render(self, parameters: Pyramid) -> Images:
         total = jnp.zeros_like(parameters[-1])
         for level, weight in reversed(list(zip(parameters, _LEVELS.values(), strict=False))):
             total = jax.image.resize(total, level.shape, "linear") + weight * level
-        brightness = total.mean(axis=-1, keepdims=True)
+        # Channel by channel: on a CPU, XLA is several times slower over so short an axis.
+        channels = list(jnp.unstack(total, axis=1))
+        brightness = sum(channels) / len(channels)
         start = logit(np.clip(self.presentation.background, 0.05, 0.95))
-        return jax.nn.sigmoid(start + brightness + _COLOUR * (total - brightness))
+        mixed = [start + brightness + _COLOUR * (channel - brightness) for channel in channels]
+        return jax.nn.sigmoid(jnp.stack(mixed, axis=-1))
 
     def sample(self, key: PRNGKeyArray, count: int) -> Images:
         """Draw noise with structure at several scales."""

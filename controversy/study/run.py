@@ -34,9 +34,9 @@ def produce(
     """Do the work and save it, unless `out` holds this very request's result. Say if it ran."""
     digest = hashlib.sha256(json.dumps([cv.__version__, request], default=str).encode()).hexdigest()
     earlier = read_record(out)
-    if earlier.get("request") == digest and not overwrite:
-        if all((out / name).exists() for name in earlier["files"]):
-            return False
+    same = earlier.get("request") == digest and not overwrite
+    if same and all((out / name).exists() for name in earlier["files"]):
+        return False
     claim(out, overwrite, extras)
     design, files = work()
     design.write(out, overwrite, files, digest)
@@ -105,7 +105,7 @@ def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.D
         if isinstance(images, Images):
             images = images.framed(as_size(table.get("size")), as_channels(table.get("channels")))
         space, images = dataclasses.replace(space, stimuli=images), None
-    shared = {"reference": images, "seed": study.seed, "precision": study.precision}
+    shared: dict[str, Any] = {"reference": images, "seed": study.seed, "precision": study.precision}
     if recovers:
         chosen = None if study.design is None else _chosen(Path(study.design), space)
         return api.examine(ensemble, chosen, space, objective, **shared)

@@ -1,0 +1,58 @@
+"""Sets up .venv with the tested versions, and runs the demo, the tests or the checks in it.
+
+    python tasks.py demo [NAME]     a whole study, with no download beyond the core packages
+    python tasks.py test [ARGS]     the tests; ARGS go to pytest
+    python tasks.py check           ruff, mypy and import-linter
+
+With --full, PyTorch, timm and the browser driver are installed too, so that their tests run.
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
+
+TASKS = {
+    "demo": [["controversy", "demo"]],
+    "test": [["pytest", "--numprocesses", "2", "--dist", "loadfile"]],
+    "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
+}
+
+
+def run(program: str, *arguments: str) -> None:
+    if status := subprocess.run([PROGRAMS / program, *arguments], cwd=ROOT, check=False).returncode:
+        sys.exit(status)
+
+
+def set_up(extra: str) -> None:
+    """Install the project with an extra, unless that is done already for these requirements."""
+    wanted = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
+    stamp = VENV / f"installed-{extra}-{hashlib.sha256(wanted + bytes(ROOT)).hexdigest()[:12]}"
+    if stamp.exists():
+        return
+    print(f"Setting up {VENV}. This takes a few minutes, once.", flush=True)
+    if not PROGRAMS.exists():
+        venv.create(VENV, with_pip=True)
+    run("python", "-m", "pip", "install", "-q", "-c", "constraints.txt", "-e", f".[{extra}]")
+    stamp.touch()
+
+
+def main(arguments: list[str]) -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("controversy needs Python 3.11 or newer.")
+    if not arguments or arguments[0] not in TASKS:
+        sys.exit(__doc__)
+    task, rest = arguments[0], [argument for argument in arguments[1:] if argument != "--full"]
+    set_up("dev" if "--full" in arguments or task == "check" else "test")
+    for command in TASKS[task]:
+        run(*command, *rest)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
