@@ -148,7 +148,7 @@ def _sweep(scorer: Any, start: Trials, filled: np.ndarray) -> tuple[Array, Array
         trials = trials.at[at].set(jnp.where(gains, best, current))
         return (trials, weights), scorer.measure(trials, weights)
 
-    places = jnp.array(list(np.ndindex(trials.shape)))
+    places = jnp.array(list(np.ndindex(start.shape)))
     carry = (jnp.asarray(start), jnp.asarray(filled))
     (trials, _), (values, figures) = jax.lax.scan(visit, carry, places)
     return trials, values[-1], figures
