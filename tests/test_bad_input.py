@@ -56,6 +56,10 @@ FAULTS = {
     "Model b: It has masked values": lambda: select(np.ma.masked_less(OTHER, 0.1)),
     "b needs stimuli to run on": lambda: select(jnp.sin),
     "There are 4 stimuli but a has 10 rows": lambda: select(OTHER, space=cv.Bank(np.ones((4, 2)))),
+    "images run from 255 to 255": lambda: select(
+        cv.models.function(corner, input=cv.models.ImageInput()),
+        space=cv.Bank(np.full((10, 2, 2, 3), 255.0)),
+    ),
     "a is a stored array.*Select from a bank": lambda: select(OTHER, space=cv.Box(0, 1)),
     "Gradient cannot search a Bank. Use Exchange": lambda: select(OTHER, search=cv.Gradient()),
     "ClassPair needs a response.*Categorical": lambda: select(

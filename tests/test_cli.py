@@ -83,6 +83,8 @@ def test_select_then_recover_and_rerun_the_saved_study(arrays, capsys):
     assert record("check")["recovery"]["accuracy"] == pytest.approx(
         stats.norm.cdf(best / 4), abs=0.003
     )
+    np.savez("longer.npz", a=np.tile(arrays[0], (2, 1)), b=np.tile(arrays[1], (2, 1)))
+    assert run("recover longer.npz:a longer.npz:b --response gaussian --noise 1 --design out") == 2
     np.save("sd.npy", [4.0, 4.0])
     assert run("recover a.npy b.npy --response gaussian --noise sd.npy --out all") == 0
     assert record("all")["recovery"]["accuracy"] == pytest.approx(

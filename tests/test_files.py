@@ -50,8 +50,10 @@ def test_a_design_table_that_went_through_a_spreadsheet(tmp_path):
     path = tmp_path / "design.csv"
     path.write_bytes(b'\xef\xbb\xbf"stimulus","index"\r\ns001,"4"\r\n,\r\ns002, 7\r\n')
     assert read_column(path, "index", int) == [4, 7]
-    path.write_text("stimulus;index\ns001;4\n")
-    with pytest.raises(cv.InputError, match="comma-separated"):
+    path.write_text("Stimulus; Index ;separation\ns001;4;0,5\n")
+    assert read_column(path, "index", int) == [4]
+    path.write_text("stimulus,index\ns001,4.5\n")
+    with pytest.raises(cv.InputError, match=r"Row 2 .* has '4\.5'"):
         read_column(path, "index", int)
 
 

@@ -37,7 +37,7 @@ class Estimate:
             generated the data (jitter, fresh parameters, another score), a lower bound.
         confusion: For each true model, how often each model wins. A row falls short of 1 by
             its `ties`.
-        simulations: Experiments simulated.
+        simulations: Experiments simulated. An exact sum counts as the draws that it replaces.
         baseline: The same for random sets of the same size.
     """
 

@@ -27,27 +27,32 @@ def _cell(value: Any) -> Any:
 def read_column(path: Path, column: str, convert: Callable[[str], Any]) -> list[Any]:
     """Read one column of a design's table, which the user may have cut down in a spreadsheet."""
     # Only ASCII columns are read, so text in another encoding elsewhere in a row does no harm.
-    with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
-        reader = csv.DictReader(file, restval="", skipinitialspace=True)
-        try:
-            rows = [(reader.line_num, row) for row in reader if any(row.values())]
-        except csv.Error as error:
-            raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from error
-    if not rows or column not in rows[0][1]:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    try:
+        delimiter = csv.Sniffer().sniff(text.partition("\n")[0], ",;\t").delimiter
+        rows = [
+            [cell.strip() for cell in row]
+            for row in csv.reader(io.StringIO(text), delimiter=delimiter)
+        ]
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from error
+    header = [name.lower() for name in rows[0]] if rows else []
+    filled = [(number, row) for number, row in enumerate(rows[1:], start=2) if any(row)]
+    if not filled or column.lower() not in header:
         raise InputError(
-            f"{path} has no rows under a column {column!r}. It must be UTF-8 and comma-separated, "
-            "with the header on its first line."
+            f"{path} has no rows under a column {column!r}. It must be UTF-8 CSV, with the header "
+            "on its first line."
         )
     values = []
-    for line, row in rows:
+    for number, row in filled:
+        cell = dict(zip(header, row, strict=False)).get(column.lower(), "")
         try:
-            if None in row or not row[column].strip():
+            if not cell or any(row[len(header) :]):
                 raise ValueError
-            values.append(convert(row[column].strip()))
+            values.append(convert(cell))
         except ValueError:
             raise InputError(
-                f"Line {line} of {path} has no usable {column!r} ({row[column]!r}). Selected "
-                "designs have an index and take the bank's models; synthesised ones have a file, "
-                "and take models that can run on it."
+                f"Row {number} of {path} has {cell!r} for its {column!r}. Restore the value as it "
+                "was written, or delete the row."
             ) from None
     return values

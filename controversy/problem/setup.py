@@ -113,11 +113,7 @@ def as_stimuli(
     if not np.isfinite(stimuli).all():
         raise InputError("The given stimuli hold NaN or infinity. Remove those stimuli.")
     if isinstance(space, Pixels):
-        if stimuli.min() < 0 or stimuli.max() > 1:
-            raise InputError(
-                f"The images run from {stimuli.min():g} to {stimuli.max():g}. Give them from 0 to "
-                "1, or as uint8."
-            )
+        _require_unit_range(stimuli)
         fit = ImageInput(space.size, space.channels)
         return np.asarray(space.finish(fit(stimuli[..., None] if stimuli.ndim == 3 else stimuli)))
     shape = jax.eval_shape(lambda: space.sample(jax.random.key(0), 1)).shape[1:]
@@ -133,6 +129,14 @@ def framed(stimuli: Any, size: tuple[int, int] | None, channels: int | None) -> 
     return stimuli.framed(size, channels) if hasattr(stimuli, "framed") else stimuli
 
 
+def _require_unit_range(images: np.ndarray) -> None:
+    if images.min() < 0 or images.max() > 1:
+        raise InputError(
+            f"The images run from {images.min():g} to {images.max():g}. Give them from 0 to 1, or "
+            "as uint8; each model's own normalisation is applied for you."
+        )
+
+
 def _for_bank(ensemble: Ensemble, bank: Bank, reference: Any) -> tuple[Ensemble, Rows | None]:
     if reference is not None:
         raise InputError("A bank is its own reference. Leave out `reference`.")
@@ -143,6 +147,8 @@ def _for_bank(ensemble: Ensemble, bank: Bank, reference: Any) -> tuple[Ensemble,
             f"Model {next(iter(ensemble.runnable))} needs stimuli to run on. Give them to the "
             "bank: cv.Bank(stimuli), or --images PATH."
         )
+    if any(model.input is not None for model in ensemble.runnable.values()):
+        _require_unit_range(rows[:: max(1, len(rows) // 16)])
     return probe(ensemble, rows[:2]), rows
 
 

@@ -92,7 +92,11 @@ def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.D
     table = study.space if "kind" in study.space else _space_of(earlier) | study.space
     space = build("space", table, sources)
     default = (
-        "recovery" if recovers else "classes" if "classes" in study.objective else "information"
+        "recovery"
+        if recovers or "score" in study.objective
+        else "classes"
+        if "classes" in study.objective
+        else "information"
     )
     objective = build("objective", {"kind": default} | study.objective, sources)
     search = _search(study.search, space, sources)
@@ -108,7 +112,10 @@ def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.D
     shared: dict[str, Any] = {"reference": images, "seed": study.seed, "precision": study.precision}
     if recovers:
         chosen = None if study.design is None else _chosen(Path(study.design), space)
-        return api.examine(ensemble, chosen, space, objective, **shared)
+        design = api.examine(ensemble, chosen, space, objective, **shared)
+        if isinstance(space, cv.Bank):
+            _require_same_bank(earlier, design.settings)
+        return design
     return api.design(
         ensemble, space, objective, size=study.size, search=search, progress=progress, **shared
     )
@@ -138,3 +145,11 @@ def _chosen(folder: Path, space: Any) -> Any:
     if isinstance(space, cv.Box):
         return np.transpose([read_column(table, name, float) for name in space.names])
     return listed_images(folder, read_column(table, "file", str))
+
+
+def _require_same_bank(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    if earlier.get("reference", now["reference"]) != now["reference"]:
+        raise InputError(
+            f"The design was chosen from {earlier['reference']}, but these models describe "
+            f"{now['reference']}. Its rows only make sense in the same bank."
+        )
