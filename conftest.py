@@ -1,5 +1,6 @@
 """Set-up for the tests and for the examples in docstrings."""
 
+import importlib.util
 import os
 
 import jax
@@ -12,6 +13,9 @@ import controversy as cv
 
 # Tests spend their time compiling, and little running what was compiled.
 jax.config.update("jax_disable_most_optimizations", True)
+
+# Looking for examples imports a file, and these need PyTorch.
+collect_ignore_glob = [] if importlib.util.find_spec("torch") else ["*/models/bridge*"]
 
 
 @pytest.fixture(autouse=True)

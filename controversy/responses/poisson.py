@@ -64,7 +64,7 @@ def quantile(uniforms: Float[Array, "..."], rate: Float[Array, "..."]) -> Float[
     """Invert the Poisson distribution, with no loop and no rejection.
 
     Small rates use a table. Larger ones use the Cornish-Fisher expansion around the normal
-    quantile, which is one count off for fewer than 1 in 5,000 numbers.
+    quantile, which is one count off for fewer than 1 in 2,000 numbers.
     """
     small = jnp.minimum(rate, _LARGEST_TABULATED)[..., None]
     cdf = jnp.cumsum(jnp.exp(_COUNTS * jnp.log(small) - small - gammaln(_COUNTS + 1)), axis=-1)
