@@ -1,4 +1,14 @@
 from . import models as models
+from . import rsa as rsa
+from .encoding.geometry import Geometry as Geometry
+from .encoding.linear import Linear as Linear
+from .models.hypotheses import Layers as Layers
+from .objectives.decorrelation import Agreement as Agreement
+from .objectives.decorrelation import AttenuatedDecorrelation as AttenuatedDecorrelation
+from .objectives.decorrelation import Decorrelation as Decorrelation
+from .objectives.decorrelation import RankDecorrelation as RankDecorrelation
+from .objectives.drive import Drive as Drive
+from .objectives.pairwise_error import PairwiseError as PairwiseError
 from .analysis.recovery import Estimate as Estimate
 from .api import Design as Design
 from .api import design as design

@@ -1,5 +1,6 @@
 """The verbs."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,7 +24,9 @@ from controversy.problem.solve import choose_search, solve
 from controversy.responses.independent import Score
 from controversy.search.loop import Callback
 from controversy.seeds import Stream, key_from, rng_for
-from controversy.spaces.bank import Bank
+from controversy.spaces.bank import Bank, bank_rows
+from controversy.spaces.constraints import Constraints
+from controversy.statistic import size_of
 
 DEFAULT_SIZE = 8
 MOST_TRIALS = 100_000
@@ -99,6 +102,7 @@ def design(
     each = DEFAULT_SIZE if size is None else size
     require_count("size", each, most=MOST_TRIALS)
     _check_request(ensemble, objective, seed, precision)
+    _check_size(ensemble.response, each)
     slots = ensemble.response.slots
     setup = prepare(ensemble, Bank() if space is None else space, each * slots, reference, seed)
     if not setup.roster.rivals.any():
@@ -106,24 +110,27 @@ def design(
             f"No stimulus separates {' and '.join(setup.roster.names)}: at 32-bit precision they "
             f"predict the same for all of {setup.reference}. Check that they are different models."
         )
-    parts = objective.split(setup.roster, setup.width, setup.ensemble.labels)
+    parts = objective.split(setup.seen())
     if parts[0].target is not None:
         if size not in (None, len(parts)):
             raise InputError(
-                f"size is {size}, but these classes and models make {len(parts)} stimuli, one for "
-                "each pair of classes and pair of models. Leave out the size, or list more pairs."
+                f"size is {size}, but these targets and pairs of models make {len(parts)} stimuli. "
+                "Leave out the size, or list more targets."
             )
         each = 1
     count = len(parts) * each * slots
-    if setup.selects and not setup.space.replace and count > len(setup.tables[0]):
-        raise InputError(
-            f"The design needs {count} stimuli but the bank has only {len(setup.tables[0])}. Lower "
-            "the size, or allow repeats: cv.Bank(replace=True), or --replace."
-        )
+    if setup.selects:
+        constraints = Constraints.of(setup.space, setup.tables, count)
+        if len(parts) > 1 and (len(constraints.keep) or constraints.quotas or constraints.apart):
+            raise InputError("Stimuli that each have a target take only `exclude` as a constraint.")
+        setup = dataclasses.replace(setup, constraints=constraints)
     search = choose_search(setup, search, each * slots)
     setup, ordinary = _settled(setup, objective, count)
-    goals = [Goal(part, setup.response, setup.roster) for part in parts]
-    chosen, history = solve(setup, goals, search, each, progress)
+    seen = setup.seen()
+    goals = [Goal(part, seen.response, seen.roster) for part in parts]
+    for goal in goals[:1]:  # A combination that cannot work is refused now, and not when it is due.
+        size_of(goal.statistic, seen.tables, each, slots)
+    chosen, history = solve(seen, goals, search, each, progress)
     fields = assess(setup, objective, goals, chosen, ordinary, precision)
     fields["settings"]["search"] = settings_of(search)
     return Design(**fields, history=history)
@@ -182,9 +189,10 @@ def examine(
         raise InputError("Give the stimuli to test, or a design. Only a bank has rows of its own.")
     selects = isinstance(space, Bank)
     setup = prepare(ensemble, space, 0 if selects else len(chosen), reference, seed)
-    chosen = _rows(chosen, len(setup.tables[0])) if selects else as_stimuli(setup.space, chosen)
+    chosen = bank_rows(chosen, len(setup.tables[0])) if selects else as_stimuli(setup.space, chosen)
     if len(chosen) % setup.response.slots:
         raise InputError(f"{len(chosen)} stimuli do not fill trials of {setup.response.slots}.")
+    _check_size(setup.response, len(chosen) // setup.response.slots)
     setup, ordinary = _settled(setup, objective, len(chosen))
     return Design(**assess(setup, objective, (), chosen, ordinary, precision), history=())
 
@@ -193,12 +201,14 @@ def evaluate(ensemble: Ensemble, stimuli: Any, objective: Objective, *, seed: in
     """Rate a set of stimuli, as a JAX scalar that `jax.grad` can differentiate.
 
     Nothing is probed or checked, so models must declare logits. Stored arrays ignore `stimuli`.
+    There is no reference, so features keep their own scale. Held-out instances are left out.
 
     Example:
         >>> ensemble = cv.Ensemble({"x": lambda x: x, "3x": lambda x: 3 * x}, cv.Gaussian(1.0))
         >>> jax.grad(lambda x: cv.evaluate(ensemble, x, cv.Divergence()))(jnp.ones((1, 1))).item()
         4.0
     """
+    ensemble = ensemble.seen()
     goal = Goal(objective, ensemble.response, ensemble.roster(rng_for(seed, Stream.PRIOR)))
     return rate(goal, ensemble.predict(stimuli), key_from(rng_for(seed, Stream.SEARCH)))[0]
 
@@ -211,25 +221,17 @@ def _check_request(ensemble: Ensemble, objective: Objective, seed: int, precisio
     Goal(objective, ensemble.response, ensemble.roster(np.random.default_rng(0)))
 
 
+def _check_size(response: Any, trials: int) -> None:
+    if trials not in (sizes := getattr(response, "trials", [trials])):
+        raise InputError(
+            f"{type(response).__name__} takes sets of {sizes[0]} to {sizes[-1]:,} trials, not "
+            f"{trials:,}. Give another size, or for recovery a design."
+        )
+
+
 def _settled(setup: Setup, objective: Objective, count: int) -> tuple[Setup, Shown]:
-    """Present the reference, and assume a noise level if none was given."""
+    """Present the reference, and settle a noise level if none was given."""
     ordinary = show_reference(setup)
     if setup.open_noise:
         setup = assume_noise(setup, objective.analysis, ordinary, count)
     return setup, ordinary
-
-
-def _rows(chosen: Any, available: int) -> np.ndarray:
-    rows = np.arange(available) if chosen is None else np.ravel(chosen)
-    if rows.size == 0 or rows.dtype.kind not in "iu":
-        raise InputError(
-            "With a bank, `chosen` lists its rows as whole numbers. For other stimuli, pass their "
-            "space too."
-        )
-    if rows.min() < 0 or rows.max() >= available:
-        outside = rows[(rows < 0) | (rows >= available)][0]
-        raise InputError(
-            f"The design uses row {outside}, but the bank has rows 0 to {available - 1}. Give the "
-            "models for the bank that it was chosen from."
-        )
-    return rows

@@ -48,3 +48,9 @@ def require_number(name: str, value: object, least: float, most: float = math.in
     ):
         span = f"of {least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
         raise InputError(f"{name} must be a number {span}, not {value!r}.")
+
+
+def require_flags(**flags: object) -> None:
+    for name, value in flags.items():
+        if not isinstance(value, bool):
+            raise InputError(f"{name} must be true or false, not {value!r}.")

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from controversy.errors import InputError, require_choice, require_number
 
-Output = Literal["features", "logits", "probabilities", "rates"]
+Output = Literal["features", "logits", "probabilities", "rates", "rdm"]
 Predictions = Sequence[Float[ArrayLike, "stimulus ..."]]
 """One array for each source. Widths may differ."""
 
@@ -33,13 +33,20 @@ class Readout(eqx.Module):
 
 
 class Source(eqx.Module):
-    """Describes one array of predictions: one member, or one for each draw of its readout."""
+    """Describes one array of predictions: one member, or one for each draw of its readout.
+
+    Attributes:
+        layer: Which of its hypothesis's layers it belongs to.
+        view: What the response fixed about it on the reference, such as its scale.
+    """
 
     hypothesis: int
     output: Output | None = None
     readout: Readout | None = None
     generates: bool = True
     scored: bool = True
+    layer: tuple[int, ...] = eqx.field(static=True, default=())
+    view: Any = None
 
     @property
     def members(self) -> int:
@@ -58,7 +65,8 @@ class Roster(eqx.Module):
     """The hypotheses, their priors, and the members that stand for each.
 
     A hypothesis is the equal mixture of its members. Members that generate simulated data and
-    members that are scored on it are marked separately, so that instances can be held out.
+    members that are scored on it are marked separately, so that instances can be held out. The
+    analysis scores candidates: each layer of each hypothesis, averaged over its instances.
     """
 
     names: tuple[str, ...] = eqx.field(static=True)
@@ -82,6 +90,38 @@ class Roster(eqx.Module):
         return self._shares([source.scored for source in self.sources])
 
     @property
+    def candidates(self) -> Float[np.ndarray, "member candidate"]:
+        """Each member's share of its candidate's score."""
+        keys = self._candidate_keys()
+        belongs = self._each(
+            [[s.scored and (s.hypothesis, s.layer) == key for key in keys] for s in self.sources]
+        )
+        return belongs / belongs.sum(axis=0)
+
+    @property
+    def owners(self) -> Int[np.ndarray, " candidate"]:
+        """The hypothesis that each candidate belongs to."""
+        return np.array([hypothesis for hypothesis, _ in self._candidate_keys()])
+
+    @property
+    def layered(self) -> bool:
+        return len(self.owners) > len(self.names)
+
+    @property
+    def without_truth(self) -> Float[np.ndarray, "truth member candidate"]:
+        """The candidates' shares with the true member left out, where it has fellow instances."""
+        shares = self.candidates
+        left = shares * ~np.eye(len(shares), dtype=bool)[:, :, None]
+        totals = left.sum(axis=1, keepdims=True)
+        return np.where(totals > 0, left / np.maximum(totals, 1e-30), shares)
+
+    def best_layers(self, scores: Float[Array, "... candidate"]) -> Float[Array, "... hypothesis"]:
+        if not self.layered:
+            return scores
+        each = [scores[..., self.owners == index].max(axis=-1) for index in range(len(self.names))]
+        return jnp.stack(each, axis=-1)
+
+    @property
     def held_out(self) -> bool:
         return any(source.generates != source.scored for source in self.sources)
 
@@ -97,14 +137,22 @@ class Roster(eqx.Module):
             rivals[first, second] = rivals[second, first] = False
         return rivals
 
+    @property
+    def rival_members(self) -> tuple[np.ndarray, ...]:
+        """Each pair of members whose hypotheses are rivals, once."""
+        return np.nonzero(np.triu(self.rivals[np.ix_(self.hypothesis, self.hypothesis)]))
+
     def scored_by(self, other: "Roster") -> Self:
         """Generate data from this roster's members, and analyse it with those of `other`."""
         generating = [dataclasses.replace(source, scored=False) for source in self.sources]
         scoring = [dataclasses.replace(source, generates=False) for source in other.sources]
         return dataclasses.replace(self, sources=(*generating, *scoring))
 
-    def _each(self, values: Sequence[int]) -> np.ndarray:
-        return np.repeat(values, [source.members for source in self.sources])
+    def _candidate_keys(self) -> list[tuple[int, tuple[int, ...]]]:
+        return sorted({(source.hypothesis, source.layer) for source in self.sources if source.scored})
+
+    def _each(self, values: Sequence[Any]) -> np.ndarray:
+        return np.repeat(values, [source.members for source in self.sources], axis=0)
 
     def _shares(self, included: Sequence[bool]) -> np.ndarray:
         belongs = np.eye(len(self.names))[self.hypothesis] * self._each(included)[:, None]

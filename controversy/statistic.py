@@ -22,7 +22,11 @@ _NUMBERS_AT_ONCE = 2**19
 class Statistic(Protocol):
     """Reduces predictions in two stages, so that the first is done once for a whole bank.
 
-    A statistic may also have a `swap` method, a faster way to what `recompute` gives.
+    A statistic may also have:
+
+    - `swap`, a faster way to what `recompute` gives;
+    - `pooled(rows)`, a form of a few thousand rows in which many swaps are cheaper still;
+    - `work(stimuli)`, roughly the nanoseconds that a swap takes in a set of so many.
     """
 
     def rows(self, predictions: Predictions) -> PyTree:
@@ -108,3 +112,30 @@ class Gather(eqx.Module):
 
     def summarise(self, rows: Array, trials: Trials, weights: Weights) -> Array:
         return rows[trials[:, 0]] * jnp.expand_dims(weights, range(1, rows.ndim))
+
+
+class Then(eqx.Module):
+    """A function of another statistic, which keeps that one's shortcuts.
+
+    Attributes:
+        effort: The work that the function adds to a swap, given the stimuli in the set.
+    """
+
+    inner: Any
+    function: Callable[[PyTree], PyTree]
+    effort: Callable[[int], float]
+
+    def rows(self, predictions: Predictions) -> PyTree:
+        return self.inner.rows(predictions)
+
+    def pooled(self, rows: PyTree) -> PyTree:
+        return self.inner.pooled(rows)
+
+    def summarise(self, rows: PyTree, trials: Trials, weights: Weights) -> PyTree:
+        return self.function(self.inner.summarise(rows, trials, weights))
+
+    def swap(self, rows: PyTree, trials: Trials, weights: Weights, place: Any, row: Array) -> PyTree:
+        return self.function(swap(self.inner, rows, trials, weights, place, row))
+
+    def work(self, stimuli: int) -> float:
+        return self.inner.work(stimuli) + self.effort(stimuli)

@@ -151,7 +151,7 @@ def test_pair_trials_by_synthesis():
 
 
 RATES = np.random.default_rng(2).uniform(1, 8, (4, 2, 1))
-TWO_EACH = cv.Ensemble({"a": cv.Instances(*RATES[:2]), "b": cv.Instances(*RATES[2:])}, cv.Poisson())
+TWO_EACH = cv.Ensemble({"a": cv.Instances(*RATES[:2], held_out=0), "b": cv.Instances(*RATES[2:], held_out=0)}, cv.Poisson())
 
 
 def test_two_instances_are_a_mixture():
@@ -165,15 +165,10 @@ def test_two_instances_are_a_mixture():
 
 
 def test_an_instance_can_be_held_out():
-    rng = np.random.default_rng(0)
-    single = cv.Ensemble({"a": RATES[0], "b": RATES[2]}, cv.Poisson()).roster(rng)
-    tables, trials = list(RATES[[0, 2, 1, 3]]), np.array([[0], [1]])
-    experiments = Experiments(
-        cv.Poisson(), tables, lambda _: trials, lambda _: single.scored_by(single)
-    )
+    ensemble = cv.Ensemble({"a": cv.Instances(*RATES[1::-1]), "b": cv.Instances(*RATES[:1:-1])}, cv.Poisson())
     a, scored_a, b, scored_b = truth.poisson_table(RATES)
     expected = (a @ (scored_a > scored_b) + b @ (scored_b > scored_a)) / 2
-    assert estimate(experiments, rng, 0.003).accuracy == pytest.approx(expected, abs=0.004)
+    assert cv.recover(ensemble, precision=0.003).accuracy == pytest.approx(expected, abs=0.004)
 
 
 @pytest.mark.parametrize(

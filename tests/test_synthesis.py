@@ -17,7 +17,7 @@ from controversy.search.protocol import stack
 
 def problem_for(ensemble, space, objective, size):
     setup = prepare(ensemble, space, size, None, 0)
-    parts = objective.split(setup.roster, setup.width, None)
+    parts = objective.split(setup)
     goals = [Goal(part, setup.response, setup.roster) for part in parts]
     return Synthesis(goals, setup.ensemble, setup.space, size, 0)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from controversy.analysis.agreement import agreement
 from controversy.analysis.describe import Profile, context_rows, fresh_figures, profile
 from controversy.analysis.experiments import (
     Shown,
@@ -43,14 +44,16 @@ def assess(
         precision: The widest that an interval may reach to each side.
     """
     shown = show_chosen(setup, chosen)
+    seen, known = setup.seen(), shown.of_sources(setup.unheld)
+    ordinary = reference.of_sources(setup.unheld)
     scores: dict[str, Sequence[Any]] = {}
     value = None
     if goals:
-        figures = fresh_figures(setup, goals, shown)
+        figures = fresh_figures(seen, goals, known)
         value, scores = float(figures.mean()), _targets(setup, goals, figures)
         if len(goals) == 1:
-            goals[0].review(shown.saved)
-    own, rows = profile(setup, shown.views), context_rows(setup)
+            goals[0].review(known.saved)
+    own, rows = profile(seen, known.views), context_rows(setup)
     stimuli, images = _stimuli(setup, chosen)
     return {
         "stimuli": stimuli,
@@ -63,7 +66,8 @@ def assess(
             setup, objective.analysis(setup.response), shown, reference, precision
         ),
         "profile": own,
-        "context": profile(setup, [[table[rows] for table in reference.views[0]]]),
+        "context": profile(seen, [[table[rows] for table in ordinary.views[0]]]),
+        "agreement": agreement(seen, known.saved, ordinary.saved),
         "context_points": np.asarray(setup.stimuli)[rows] if isinstance(setup.space, Box) else None,
         "labels": setup.ensemble.labels,
         "settings": _settings(setup, objective, len(chosen)),
@@ -122,8 +126,13 @@ def _columns(setup: Setup, own: Profile, chosen: np.ndarray) -> dict[str, Sequen
         columns["separation"] = own.separation.tolist()
     if isinstance(setup.space, Box):
         columns |= dict(zip(setup.space.names, chosen.T.tolist(), strict=True))
-    if setup.selects and hasattr(setup.space.stimuli, "picture"):
-        columns["source"] = [setup.space.stimuli.names[row] for row in chosen]
+    if setup.selects and (names := setup.space.names):
+        column = "source" if hasattr(setup.space.stimuli, "picture") else "text"
+        columns[column] = [names[row] for row in chosen]
+    if setup.constraints is not None and (quotas := setup.constraints.quotas):
+        columns["category"] = [setup.constraints.categories[i] for i in quotas.category[chosen]]
+    if getattr(setup.response, "reads_features", False):
+        return columns
     for name, prediction in own.predictions.items():
         if isinstance(setup.response, Categorical):
             columns[f"top_{name}"] = prediction.argmax(axis=1).tolist()
@@ -140,7 +149,8 @@ def _settings(setup: Setup, objective: Objective, count: int) -> dict[str, Any]:
     return {
         "priors": dict(zip(roster.names, roster.priors, strict=True)),
         "response": settings_of(setup.response),
-        "noise_assumed": setup.open_noise,
+        "noise_assumed": _assumed(setup),
+        "held_out": [entry.name for entry in setup.ensemble.entries if entry.held_out],
         "objective": settings_of(objective),
         "space": space,
         "size": count // setup.response.slots,
@@ -151,6 +161,10 @@ def _settings(setup: Setup, objective: Objective, count: int) -> dict[str, Any]:
     }
 
 
+def _assumed(setup: Setup) -> bool:
+    return setup.open_noise and getattr(setup.response, "ceiling", None) is None
+
+
 def _notes(setup: Setup, scores: Mapping[str, Sequence[Any]]) -> list[str]:
     names = setup.roster.names
     notes = [
@@ -158,7 +172,12 @@ def _notes(setup: Setup, scores: Mapping[str, Sequence[Any]]) -> list[str]:
         f"{setup.reference}. They tie, which counts as a failure; the other pairs are unaffected."
         for a, b in setup.roster.inseparable
     ]
-    if setup.open_noise:
+    if held := sum(entry.held_out for entry in setup.ensemble.entries):
+        notes.append(
+            f"Recovery is for new instances: {held} that no search saw generate the data, and the "
+            "analysis uses the others."
+        )
+    if _assumed(setup):
         notes.append(
             f"Every figure rests on an assumed noise SD of {float(setup.response.noise):.3g}, at "
             "which random sets lie halfway between chance and their noise-free recovery. Give the "

@@ -43,7 +43,7 @@ def profile(setup: Setup, views: Sequence[Sequence[np.ndarray]]) -> Profile:
 
 def context_rows(setup: Setup) -> np.ndarray:
     """Pick the reference stimuli that figures show behind a design."""
-    rows = len(setup.tables[0])
+    rows = 1 if getattr(setup.response, "reads_features", False) else len(setup.tables[0])
     return np.sort(rng_for(setup.seed, Stream.REFERENCE, 1).permutation(rows)[:_CONTEXT_ROWS])
 
 
@@ -69,7 +69,7 @@ class _Profiler(eqx.Module):
 
     def rows(self, predictions: Predictions) -> tuple[list[Array], Array | None]:
         response, roster = self.response, self.roster
-        if not hasattr(response, "distance"):
+        if not hasattr(response, "bhattacharyya"):
             each = [
                 (s.hypothesis, s.expand(p))
                 for s, p in zip(roster.sources, predictions, strict=True)

@@ -13,7 +13,7 @@ from controversy.models.probe import check_predictions
 from controversy.problem.setup import Setup
 from controversy.roster import Roster
 from controversy.seeds import Stream, key_from, rng_for
-from controversy.spaces.bank import random_trials
+from controversy.spaces.constraints import Constraints
 
 _PRIOR_DRAWS = 256
 
@@ -35,13 +35,17 @@ class Shown:
         """The tables that generate data."""
         return self.presented or [self.saved]
 
+    def of_sources(self, sources: Sequence[int]) -> "Shown":
+        saved, *presented = ([own[i] for i in sources] for own in (self.saved, *self.presented))
+        return Shown(saved, presented)
+
 
 def show_chosen(setup: Setup, chosen: np.ndarray) -> Shown:
     """Predict a design, given as bank rows or as the stimuli themselves."""
     if setup.selects:
         whole = np.array_equal(chosen, np.arange(len(setup.tables[0])))
         return Shown(setup.tables if whole else [table[chosen] for table in setup.tables])
-    times = int(np.clip(setup.ensemble.batch(chosen.shape[1:]) // len(chosen), 16, 64))
+    times = int(np.clip(max(64, setup.ensemble.batch(chosen.shape[1:])) // len(chosen), 16, 64))
     shown = _show(setup, chosen, setup.ensemble.tabulate(chosen), times)
     for tables in shown.views:
         check_predictions(setup.ensemble, setup.roster, tables)
@@ -72,9 +76,14 @@ def with_every_stimulus(setup: Setup, response: Any, shown: Shown) -> Experiment
 
 
 def with_random_sets(setup: Setup, response: Any, shown: Shown, count: int) -> Experiments:
-    """Experiments that each show `count` random stimuli."""
-    rows, shape = len(shown.saved[0]), (count // response.slots, response.slots)
-    return _experiments(setup, response, shown, lambda rng: random_trials(rng, rows, shape, False))
+    """Experiments that each show `count` random stimuli, under the design's constraints."""
+    draw = random_sets(setup, count)
+    return _experiments(setup, response, shown, lambda rng: draw(rng).reshape(-1, response.slots))
+
+
+def random_sets(setup: Setup, count: int) -> Callable[[np.random.Generator], np.ndarray]:
+    rules = setup.constraints or Constraints.none(len(setup.tables[0]), count)
+    return dataclasses.replace(rules, replace=count > len(rules.usable) or (rules.replace and bool(rules.quotas))).random
 
 
 def _experiments(

@@ -21,7 +21,6 @@ _FEWEST_ROUNDS = 16
 """Rounds are independent, so their spread gives the interval."""
 
 _ROUND_WORK = 2**23
-_POWERS = 0.5 ** np.arange(10)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -168,10 +167,7 @@ def _tally(
         stats = statistic.summarise(rows, trials, jnp.ones(len(trials)))
         simulation = response.simulate(stats, roster, key, draws)
         joint, wins = simulation.joint, (simulation.margins() > 0).astype(float)
-        # Any posterior gives a lower bound on the information. One from members that did not
-        # generate the data is overconfident, so flatter versions of it are tried too.
-        powers = _POWERS if roster.held_out or not simulation.bayesian else _POWERS[:1]
-        log_posterior = jax.nn.log_softmax(powers[:, None, None] * simulation.scores)
+        log_posterior = simulation.log_posteriors(tempered=roster.held_out)
         first = jax.nn.one_hot(simulation.scores.argmax(axis=1), joint.shape[1])
         return {
             "mass": joint.sum(axis=0),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
+from controversy.analysis.agreement import Agreement
 from controversy.analysis.describe import Profile
 from controversy.analysis.recovery import Estimate
 from controversy.search.loop import Trace
@@ -26,6 +27,7 @@ class Result:
         recovery: From fresh simulations, with that of random sets as its `baseline`.
         profile: What the models predict for the stimuli.
         context: The same for part of the reference.
+        agreement: How alike the models' RDMs or ratings are, here and on random sets.
         context_points: That part of the reference, if its stimuli are points in a box.
         labels: The names of the classes or channels.
         history: The course of the search.
@@ -42,6 +44,7 @@ class Result:
     recovery: Estimate
     profile: Profile
     context: Profile
+    agreement: Agreement | None
     context_points: np.ndarray | None
     labels: Sequence[str] | None
     history: Sequence[Trace]

@@ -1,6 +1,7 @@
 """The settings of a part, as plain data for reports and `result.json`."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,10 @@ def _plain(value: Any) -> Any:
         array = np.asarray(value)
         # By way of text, so that a float32 0.1 does not become 0.10000000149.
         return (array.astype(str).astype(float) if array.dtype.kind == "f" else array).tolist()
-    if type(value) in (list, tuple):
-        return [_plain(item) for item in value]
+    if type(value) in (list, tuple, range):
+        return [_plain(item) for item in value] if len(value) <= _MOST_NUMBERS else f"{len(value)} items"
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
         return settings_of(value)
     return getattr(value, "__name__", type(value).__name__)

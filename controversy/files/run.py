@@ -92,6 +92,7 @@ def _record(result: Result) -> dict[str, Any]:
         "value": result.value,
         "recovery": _estimate(result.recovery),
         "baseline": _estimate(result.baseline),
+        "agreement": result.agreement and result.agreement.as_data(),
         "notes": result.notes,
         "settings": result.settings,
         "stimuli": result.table(),

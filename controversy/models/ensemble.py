@@ -14,9 +14,11 @@ from jaxtyping import Array, ArrayLike, Shaped
 
 from controversy.errors import InputError
 from controversy.models.flax import flax
-from controversy.models.hypotheses import Instances, Parametric
-from controversy.models.model import Model, function
+from controversy.models.hypotheses import Instances, Layers, Parametric
+from controversy.models.image_input import ImageInput
+from controversy.models.model import Model, function, run_together
 from controversy.models.stored import Stored, stored
+from controversy.models.text_input import TextInput
 from controversy.models.torch import torch
 from controversy.roster import Output, Roster, Source, normalised_priors
 
@@ -30,6 +32,9 @@ class Entry:
     model: Model | Stored
     output: Output | None
     parametric: Parametric | None = None
+    layer: tuple[int, ...] = ()
+    held_out: bool = False
+    view: Any = None
 
 
 class Ensemble:
@@ -37,8 +42,8 @@ class Ensemble:
 
     Args:
         models: By name: a JAX or NumPy function, a Flax or PyTorch module, an array with a row
-            for each stimulus, anything from `cv.models`, `Instances` or `Parametric`. They may be
-            mixed.
+            for each stimulus, anything from `cv.models`, `Instances`, `Layers` or `Parametric`.
+            They may be mixed.
         response: How predictions become data.
         priors: Weights by name or in order. By default, equal.
 
@@ -85,7 +90,7 @@ class Ensemble:
     @property
     def frame(self) -> tuple[tuple[int, int] | None, int | None]:
         """The largest image size and the most channels that any model declares."""
-        inputs = [model.input for model in self.runnable.values() if model.input is not None]
+        inputs = [m.input for m in self.runnable.values() if isinstance(m.input, ImageInput)]
         size = max((each.size for each in inputs if each.size), key=math.prod, default=None)
         return size, max((each.channels for each in inputs if each.channels), default=None)
 
@@ -100,29 +105,46 @@ class Ensemble:
         return next((e.model.labels for e in self.entries if e.model.labels), None)
 
     def roster(self, rng: np.random.Generator, draws: int = 0) -> Roster:
-        """Describe the members, with at least `draws` fresh draws from each parameter prior."""
+        """Describe the members, with at least `draws` fresh draws from each parameter prior.
+
+        Where a hypothesis holds instances out, they alone generate, and the rest are scored.
+        """
         # One stream for all, so that the same model under two names gets the same draws.
         seed = int(rng.integers(2**63))
+        holding = {(e.hypothesis, e.layer) for e in self.entries if e.held_out}
         sources = [
             Source(
-                e.hypothesis, e.output, e.parametric.readout(seed, draws) if e.parametric else None
+                e.hypothesis,
+                e.output,
+                e.parametric.readout(seed, draws) if e.parametric else None,
+                generates=e.held_out or (e.hypothesis, e.layer) not in holding,
+                scored=not e.held_out,
+                layer=e.layer,
+                view=e.view,
             )
             for e in self.entries
         ]
         return Roster(self.names, self.priors, tuple(sources))
 
+    def seen(self) -> Self:
+        """Give the ensemble without its held-out instances."""
+        return self.with_entries([entry for entry in self.entries if not entry.held_out])
+
     def predict(self, stimuli: Shaped[ArrayLike, "stimulus ..."]) -> list[Any]:
         """Give one array for each model or instance. A `Parametric` model gives its features."""
+        running = run_together(list(self.runnable.values()), stimuli)
         predictions: list[Array | np.ndarray] = []
         for entry in self.entries:
             with blame(entry.name):
                 model = entry.model
-                predictions.append(model.array if isinstance(model, Stored) else model(stimuli))
+                predictions.append(model.array if isinstance(model, Stored) else next(running))
         return predictions
 
     def batch(self, shape: tuple[int, ...]) -> int:
         """Say how many stimuli of a shape to run at once: a power of two that memory allows."""
         numbers = max(math.prod(shape), 3 * math.prod(self.frame[0] or (0,)))
+        if any(isinstance(model.input, TextInput) for model in self.runnable.values()):
+            numbers = 2**16
         budget = 2**21 if jax.default_backend() == "cpu" else 2**24
         return 2 ** int(math.log2(min(4096, max(1, budget // numbers))))
 
@@ -158,16 +180,23 @@ def blame(name: str) -> Iterator[None]:
 
 def _entries(name: str, hypothesis: int, given: Any) -> list[Entry]:
     if isinstance(given, Instances):
+        seen = len(given.models) - given.held_out
         return [
-            entry
+            dataclasses.replace(entry, held_out=entry.held_out or index >= seen)
             for index, instance in enumerate(given.models)
             for entry in _entries(f"{name}[{index}]", hypothesis, instance)
         ]
+    if isinstance(given, Layers):
+        return [
+            dataclasses.replace(entry, layer=(index, *entry.layer))
+            for index, (layer, model) in enumerate(given.models.items())
+            for entry in _entries(f"{name}@{layer}", hypothesis, model)
+        ]
     with blame(name):
         if isinstance(given, Parametric):
-            features = _as_model(_unchanged if given.features is None else given.features)
+            features = as_model(_unchanged if given.features is None else given.features)
             return [Entry(name, hypothesis, features, given.output, given)]
-        model = _as_model(given)
+        model = as_model(given)
     return [Entry(name, hypothesis, model, model.output)]
 
 
@@ -175,7 +204,7 @@ def _unchanged(stimuli: Array) -> Array:
     return stimuli
 
 
-def _as_model(given: Any) -> Model | Stored:
+def as_model(given: Any) -> Model | Stored:
     if isinstance(given, Model | Stored):
         return given
     # A module's library is imported already, so there is no need to import any to ask.

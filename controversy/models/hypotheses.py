@@ -16,15 +16,39 @@ from controversy.roster import Output, Readout
 class Instances:
     """One hypothesis with several equally likely instances, such as training seeds.
 
+    The last few are held out: no search sees them, and the reported recovery generates its data
+    from them alone. So it says how a design fares when the truth is a new instance.
+
+    Args:
+        held_out: How many. By default a third, and at least one of two or more.
+
     Example:
-        >>> len(cv.Instances(np.zeros((5, 2)), np.ones((5, 2))).models)
+        >>> cv.Instances(*np.zeros((6, 5, 2))).held_out
         2
     """
 
-    def __init__(self, *models: Any):
+    def __init__(self, *models: Any, held_out: int | None = None):
         if not models:
             raise InputError("Instances needs at least one model.")
         self.models = models
+        self.held_out = (len(models) + 1) // 3 if held_out is None else held_out
+        require_count("held_out", self.held_out, 0, len(models) - 1)
+
+
+class Layers:
+    """One hypothesis with several layers, of which the one that fits the data best counts.
+
+    Each is equally likely to be the true one. Give them by name, or in order.
+
+    Example:
+        >>> list(cv.Layers(early=np.zeros((5, 2)), late=np.ones((5, 3))).models)
+        ['early', 'late']
+    """
+
+    def __init__(self, /, *models: Any, **named: Any):
+        self.models = {str(index): model for index, model in enumerate(models)} | named
+        if not self.models:
+            raise InputError("Layers needs at least one model.")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,7 +1,8 @@
 """A model that can be run on new stimuli."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, Self, get_args
 
 import equinox as eqx
@@ -11,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Shaped
 
 from controversy.errors import InputError, require_choice
 from controversy.models.image_input import ImageInput
+from controversy.models.text_input import TextInput
 from controversy.roster import Output
 
 
@@ -28,30 +30,37 @@ class Model(eqx.Module):
 
     Attributes:
         apply: The function. Arrays inside it are passed to compiled code as arguments.
-        input: How to prepare images. Without it, stimuli are passed as they are.
+        input: How to prepare images or text. Without it, stimuli are passed as they are.
         output: What the predictions are.
         labels: The names of the classes or channels.
+        head: A JAX function of what `apply` gives. Models that differ only in their heads share
+            one forward pass.
         runs: `"jax"` is compiled, `"torch"` goes through the bridge, and `"numpy"` has no
             gradient. `"untried"` is a plain function that has not been probed yet.
     """
 
     apply: Callable[[Any], Any]
-    input: ImageInput | None = None
+    input: ImageInput | TextInput | None = None
     output: Output | None = None
     labels: tuple[str, ...] | None = eqx.field(default=None, static=True, repr=False)
     runs: Literal["jax", "torch", "numpy", "untried"] = "untried"
+    head: Callable[[Any], Array] | None = None
 
     def __check_init__(self) -> None:
         require_output(self.output)
 
     def __call__(self, stimuli: Shaped[ArrayLike, "stimulus ..."]) -> Shaped[Array, "stimulus ..."]:
-        if self.runs == "jax":
+        return self.finish(self.trunk(stimuli))
+
+    def trunk(self, stimuli: Shaped[ArrayLike, "stimulus ..."]) -> Any:
+        if self.runs == "jax" and not isinstance(self.input, TextInput):
             return _compiled(self.apply, self.input, stimuli)
         given = stimuli if self.input is None else self.input(stimuli)
         # A copy, since a NumPy function may write to its argument.
-        return _as_array(
-            self.apply(np.array(given) if self.runs == "numpy" else jnp.asarray(given))
-        )
+        return self.apply(np.array(given) if self.runs == "numpy" else jnp.asarray(given))
+
+    def finish(self, output: Any) -> Shaped[Array, "stimulus ..."]:
+        return _as_array(output if self.head is None else _compiled(self.head, None, output))
 
     def tried(self, stimuli: Shaped[ArrayLike, "stimulus ..."]) -> Self:
         """Find out whether a plain function is JAX, or a black box."""
@@ -65,9 +74,17 @@ class Model(eqx.Module):
         return compiled
 
 
+def run_together(models: Sequence[Model], stimuli: Any) -> Iterator[Array]:
+    """Give each model's predictions in turn. Neighbours with one trunk run it once."""
+    for _, sharing in itertools.groupby(models, lambda model: (id(model.apply), id(model.input))):
+        first, *rest = sharing
+        output = first.trunk(stimuli)
+        yield from (model.finish(output) for model in (first, *rest))
+
+
 @eqx.filter_jit
-def _compiled(apply: Callable[[Any], Any], prepare: ImageInput | None, stimuli: ArrayLike) -> Array:
-    return _as_array(apply(stimuli if prepare is None else prepare(stimuli)))
+def _compiled(apply: Callable[[Any], Any], prepare: ImageInput | None, stimuli: Any) -> Any:
+    return apply(stimuli if prepare is None else prepare(stimuli))
 
 
 def _as_array(prediction: Any) -> Array:

@@ -77,6 +77,8 @@ def check_predictions(ensemble: Ensemble, roster: Roster, tables: Sequence[np.nd
     """Refuse mismatched shapes, values that are not finite, and what the response cannot take."""
     first = ensemble.entries[0].name
     for entry, source, table in zip(ensemble.entries, roster.sources, tables, strict=True):
+        if entry.output == "rdm" and not hasattr(ensemble.response, "rdms"):
+            raise InputError(f"{entry.name} is an RDM, which only the geometry response takes.")
         if len(table) != len(tables[0]):
             raise InputError(
                 f"{entry.name} has {len(table)} rows but {first} has {len(tables[0])}. Rows must "
@@ -87,8 +89,6 @@ def check_predictions(ensemble: Ensemble, roster: Roster, tables: Sequence[np.nd
         step = max(1, _NUMBERS_AT_ONCE // (table[0].size * source.members))
         for start in range(0, len(table), step):
             _check_rows(ensemble.response, entry.name, source, table[start : start + step], start)
-    # Tracing the statistic lets the response refuse widths that do not fit together.
-    jax.eval_shape(ensemble.response.statistic(roster).rows, [table[:1] for table in tables])
 
 
 def _check_rows(response: Any, name: str, source: Source, rows: np.ndarray, start: int) -> None:

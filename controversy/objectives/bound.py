@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from controversy.objectives.objective import Objective, Scalar
+from controversy.objectives.pairwise_error import PairwiseError
 from controversy.roster import Predictions, Roster
 from controversy.statistic import Statistic, Sum
 
@@ -33,16 +34,18 @@ class ErrorBound(Objective):
     conclusive: bool = True
 
     label: ClassVar[str] = "log10 of the error bound"
-    needs: ClassVar[tuple[str, ...]] = ("distance",)
+    needs: ClassVar[tuple[str, ...]] = ("bhattacharyya or joint_bhattacharyya",)
     simulates: ClassVar[bool] = False
 
     def statistic(self, response: Any, roster: Roster) -> Statistic:
+        if hasattr(response, "joint_bhattacharyya"):
+            return response.joint_bhattacharyya(roster)
         return Sum(eqx.Partial(_distances, response, roster))
 
     def value(
         self, stats: Float[Array, " pair"], response: Any, roster: Roster, key: PRNGKeyArray
     ) -> Scalar:
-        first, second = _pairs(roster)
+        first, second = roster.rival_members
         priors = np.maximum(roster.generating, roster.scoring) @ roster.priors
         return -jax.nn.logsumexp(np.log(priors[first] * priors[second]) / 2 - stats)
 
@@ -53,17 +56,18 @@ class ErrorBound(Objective):
         return self.conclusive and value > -math.log(1e-3)
 
 
-def bound_for(response: Any, conclusive: bool = True) -> ErrorBound | None:
-    return ErrorBound(conclusive) if hasattr(response, "distance") else None
-
-
-def _pairs(roster: Roster) -> tuple[np.ndarray, ...]:
-    return np.nonzero(np.triu(roster.rivals[np.ix_(roster.hypothesis, roster.hypothesis)]))
+def closed_form_for(response: Any, conclusive: bool = True) -> Objective | None:
+    """Give the surrogate that a response allows for the simulated objectives."""
+    if hasattr(response, "score_moments"):
+        return PairwiseError(conclusive and response.has_exact_moments)
+    if hasattr(response, "bhattacharyya") or hasattr(response, "joint_bhattacharyya"):
+        return ErrorBound(conclusive and not getattr(response, "refit", False))
+    return None
 
 
 def _distances(
     response: Any, roster: Roster, predictions: Predictions
 ) -> Float[Array, "stimulus pair"]:
     parameters = response.parameters(predictions, roster)
-    first, second = _pairs(roster)
-    return response.distance(parameters[:, first], parameters[:, second])
+    first, second = roster.rival_members
+    return response.bhattacharyya(parameters[:, first], parameters[:, second])

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from controversy.errors import InputError, require_number, unknown
-from controversy.objectives.objective import Objective, Scalar
+from controversy.objectives.objective import Context, Objective, Scalar
 from controversy.roster import Predictions, Roster
 from controversy.statistic import Statistic, Sum
 
@@ -53,7 +53,10 @@ class ClassPair(Objective):
         require_number("accept", accept, 0, 1)
         self.classes, self.accept = tuple((a, b) for a, b in pairs), float(accept)
 
-    def split(self, roster: Roster, width: int, labels: Sequence[str] | None) -> list[Objective]:
+    def split(self, context: Context) -> list[Objective]:
+        return self._targets(context.roster, context.width, context.labels)
+
+    def _targets(self, roster: Roster, width: int, labels: Sequence[str] | None) -> list[Objective]:
         pairs = [[_index(name, width, labels) for name in pair] for pair in self.classes]
         for a, b in pairs:
             if a == b:
@@ -70,7 +73,7 @@ class ClassPair(Objective):
         return _score(stats)
 
     def _only(self, response: Any, roster: Roster, predictions: Predictions) -> Array:
-        targets = self.split(roster, jnp.shape(predictions[0])[-1], None)
+        targets = self._targets(roster, jnp.shape(predictions[0])[-1], None)
         if len(targets) != 1 or jnp.shape(predictions[0])[0] != 1:
             raise InputError("Call ClassPair on one stimulus, two models and one pair of classes.")
         return targets[0].statistic(response, roster).rows(predictions)

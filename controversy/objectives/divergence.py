@@ -1,7 +1,6 @@
 """KL and T-optimality (review, Box 3)."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 import equinox as eqx
@@ -11,7 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from controversy.errors import InputError, require_choice
-from controversy.objectives.objective import Objective, Scalar
+from controversy.objectives.bound import closed_form_for
+from controversy.objectives.objective import Context, Objective, Scalar
 from controversy.objectives.refit import Refitted, member_divergences
 from controversy.roster import Roster
 from controversy.statistic import Statistic, Sum
@@ -30,7 +30,8 @@ class Divergence(Objective):
     trials first. With every bracket a minimum this is Eq. 14, and with `truth` named and one
     rival it is Eq. 10. Under `Gaussian(noise=s)` it is T-optimality (Eq. 13) divided by 2 s^2.
     A minimum over parameters is solved continuously within their bounds, and a minimum over
-    instances takes the closest. Source: the review's Box 3.
+    instances takes the closest. Under `Geometry` the parameters are the rival's scale, and under
+    `Linear` each model's readout. Source: the review's Box 3.
 
     Args:
         models: Over the model that is true.
@@ -52,21 +53,23 @@ class Divergence(Objective):
     soft: bool = eqx.field(default=False, repr=False)
 
     label: ClassVar[str] = "KL divergence (nats)"
-    needs: ClassVar[tuple[str, ...]] = ("divergence",)
+    needs: ClassVar[tuple[str, ...]] = ("divergence or joint_divergences",)
     simulates: ClassVar[bool] = False
 
     def __check_init__(self) -> None:
         for name in ("models", "parameters", "rivals", "rival_parameters"):
             require_choice(f"choice for `{name}`", getattr(self, name), ("mean", "min"))
 
-    def split(self, roster: Roster, width: int, labels: Sequence[str] | None) -> list[Objective]:
-        self._pairs(roster)  # An unknown `truth` is refused here, before any search.
+    def split(self, context: Context) -> list[Objective]:
+        self._pairs(context.roster)  # An unknown `truth` is refused here, before any search.
         return [self]
 
     def statistic(self, response: Any, roster: Roster) -> Statistic:
+        free = (self.parameters == "min", self.rival_parameters == "min")
+        if hasattr(response, "joint_divergences"):
+            return response.joint_divergences(roster, *free)
         if self._refits(roster):
             pairs = tuple((a, b) for a, b in np.argwhere(self._pairs(roster)).tolist())
-            free = (self.parameters == "min", self.rival_parameters == "min")
             return Refitted(response, roster, pairs, *free)
         return Sum(eqx.Partial(member_divergences, response, roster))
 
@@ -89,6 +92,8 @@ class Divergence(Objective):
 
     def surrogate(self, response: Any, roster: Roster) -> Objective | None:
         """Soften the minima, so that a step that helps the second-hardest pair counts too."""
+        if hasattr(response, "joint_divergences"):  # These cost too much to scan a bank with.
+            return closed_form_for(response, conclusive=False)
         return None if self.soft else dataclasses.replace(self, soft=True)
 
     def work(self, numbers: int, roster: Roster) -> int:
@@ -104,7 +109,8 @@ class Divergence(Objective):
         raise InputError(
             f"The divergence is zero: on the best stimuli found, {roster.names[rival]} can "
             f"imitate {roster.names[truth]} exactly. Use more trials than the rival has "
-            "parameters, bound its parameters, name the one true model with `truth`, or average "
+            "parameters, bound them (for Linear: more pilot data, or a smaller radius), name the "
+            "one true model with `truth`, or average "
             'over a prior with parameters="mean" and rival_parameters="mean".'
         )
 

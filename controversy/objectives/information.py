@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 
 from controversy.errors import require_count
-from controversy.objectives.bound import bound_for
+from controversy.objectives.bound import closed_form_for
 from controversy.objectives.objective import Objective, Scalar
 from controversy.roster import Roster
 
@@ -20,7 +20,8 @@ class InformationGain(Objective):
 
     Models are summed over exactly, and so are outcomes when they are few. Otherwise outcomes are
     drawn quasi-randomly, equally often from each model. Instances and parameters are averaged
-    over. Source: the review's Box 1.
+    over. For an analysis that has no likelihood, such as RSA, this is what its scores reveal when
+    they are read as log odds at the best temperature: a lower bound. Source: the review's Box 1.
 
     Args:
         draws: Simulated experiments for each model. A power of two is best.
@@ -41,10 +42,10 @@ class InformationGain(Objective):
     def value(self, stats: PyTree, response: Any, roster: Roster, key: PRNGKeyArray) -> Scalar:
         simulation = response.simulate(stats, roster, key, self.draws)
         log_priors = np.log(roster.priors)
-        gain = simulation.expect(jax.nn.log_softmax(simulation.scores) - log_priors)
+        gain = jax.vmap(simulation.expect)(simulation.log_posteriors(False) - log_priors).max()
         # Sampling error may stray outside the possible range. Its gradient is still right.
         possible = jnp.clip(gain, 0, -np.dot(roster.priors, log_priors))
         return gain - jax.lax.stop_gradient(gain) + jax.lax.stop_gradient(possible)
 
     def surrogate(self, response: Any, roster: Roster) -> Objective | None:
-        return bound_for(response)
+        return closed_form_for(response, conclusive=not roster.layered)

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import equinox as eqx
 import jax
@@ -18,6 +18,24 @@ from controversy.statistic import Statistic, summarise_all
 Scalar = Float[Array, ""]
 
 
+class Context(Protocol):
+    """What an objective may consult when it divides a design into parts."""
+
+    @property
+    def roster(self) -> Roster: ...
+
+    @property
+    def width(self) -> int:
+        """The number of channels or classes."""
+
+    @property
+    def labels(self) -> Sequence[str] | None:
+        """Their names."""
+
+    def natural(self, channels: np.ndarray) -> Float[np.ndarray, "stimulus member channel"]:
+        """Give the natural parameters of some channels over the reference."""
+
+
 class Objective(eqx.Module):
     """Rates a set of trials by the models' predictions for it. Only `value` must be written.
 
@@ -29,7 +47,7 @@ class Objective(eqx.Module):
     """Names what `figure` gives."""
 
     needs: ClassVar[tuple[str, ...]] = ("simulate",)
-    """Methods that the response must have."""
+    """Methods that the response must have. "a or b" asks for either."""
 
     simulates: ClassVar[bool] = True
     """Whether the value depends on its key."""
@@ -49,7 +67,7 @@ class Objective(eqx.Module):
         """Give a smoother or cheaper objective for a search to climb first."""
         return None
 
-    def split(self, roster: Roster, width: int, labels: Sequence[str] | None) -> "list[Objective]":
+    def split(self, context: Context) -> "list[Objective]":
         """Give one objective for each part of the design that is searched on its own."""
         return [self]
 
@@ -107,12 +125,14 @@ class Goal(eqx.Module):
     def __check_init__(self) -> None:
         if len(self.roster.names) < 2:
             raise InputError("Telling models apart takes at least two. Add another model.")
-        if missing := [need for need in self.objective.needs if not hasattr(self.response, need)]:
-            raise InputError(
-                f"{type(self.objective).__name__} needs a response with `{missing[0]}`, which "
-                f"{type(self.response).__name__} lacks. InformationGain and Recovery work with "
-                "every response, and ClassPair with Categorical and Bernoulli."
-            )
+        for need in self.objective.needs:
+            if not any(hasattr(self.response, method) for method in need.split(" or ")):
+                raise InputError(
+                    f"{type(self.objective).__name__} needs a response with `{need}`, which "
+                    f"{type(self.response).__name__} lacks. InformationGain, Recovery and "
+                    "Divergence work with every response, ClassPair with Categorical and "
+                    "Bernoulli, and objectives on RDMs with Geometry."
+                )
 
     @property
     def statistic(self) -> Statistic:

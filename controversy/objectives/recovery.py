@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from controversy.errors import InputError, require_choice, require_count
-from controversy.objectives.bound import bound_for
+from controversy.objectives.bound import closed_form_for
 from controversy.objectives.objective import Objective, Scalar
 from controversy.objectives.scores import SCORES
 from controversy.responses.independent import Score, Scored
@@ -76,7 +76,7 @@ class Recovery(Objective):
 
     def surrogate(self, response: Any, roster: Roster) -> Objective | None:
         # The bound is about a Bayesian analysis. Another score may be blind to what it rewards.
-        return bound_for(response, conclusive=self.score is None)
+        return closed_form_for(response, conclusive=self.score is None and not roster.layered)
 
 
 def success(

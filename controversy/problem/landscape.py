@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
-from controversy.models.model import Model
+from controversy.models.model import Model, run_together
 from controversy.objectives.objective import Goal
 from controversy.seeds import fold
 
@@ -123,9 +123,9 @@ def _batches(array: Array, batch: int) -> list[Array]:
 
 def _predict(models: Sequence[Model], batch: int, stimuli: Array) -> list[Array]:
     if len(stimuli) <= batch:
-        return [model(stimuli) for model in models]
-    batches = _batches(stimuli, batch)
-    return [jnp.concatenate([model(some) for some in batches]) for model in models]
+        return list(run_together(models, stimuli))
+    each = [run_together(models, some) for some in _batches(stimuli, batch)]
+    return [jnp.concatenate(parts) for parts in zip(*map(list, each), strict=True)]
 
 
 def _predict_and_forget(models: Sequence[Model], batch: int, stimuli: Array) -> list[Array]:

@@ -9,15 +9,17 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from controversy.objectives.objective import Goal
 from controversy.search.protocol import State
 from controversy.seeds import Stream, key_from, rng_for
-from controversy.spaces.bank import random_trials
-from controversy.statistic import Trials, Weights, all_rows, size_of, swap
+from controversy.spaces.constraints import Constraints, Rows, Rules
+from controversy.statistic import Sum, Trials, Weights, all_rows, size_of, swap
 
 _NUMBERS_AT_ONCE = 2**22
+_LARGEST_POOL = 1280
+_SWEEP_WORK, _REFINING_SWEEP_WORK, _SCAN_WORK = 2e10, 2e9, 3e10
 
 
 class Scorer(eqx.Module):
@@ -25,9 +27,7 @@ class Scorer(eqx.Module):
 
     goal: Goal
     rows: PyTree
-    allowed: Bool[np.ndarray | Array, " row"]
     key: PRNGKeyArray
-    replace: bool
     batch: int
 
     def measure(self, trials: Trials, weights: Weights) -> tuple[Array, Array]:
@@ -45,33 +45,52 @@ class Scorer(eqx.Module):
         # Equal batches, so that no remainder is compiled on its own.
         batches = -(-len(rows) // self.batch)
         padded = jnp.resize(rows, (batches, -(-len(rows) // batches)))
-        return jax.lax.map(jax.vmap(value), padded).ravel()[: len(rows)]
+        values = jax.lax.map(jax.vmap(value), padded).ravel()[: len(rows)]
+        return jnp.nan_to_num(values, nan=-1e37, neginf=-1e37)
+
+
+class Pool(eqx.Module):
+    """The bank rows that one sweep chooses among. Its methods count rows within the pool.
+
+    Attributes:
+        scorer: None where the objective is simulated and has no surrogate.
+    """
+
+    rows: Rows | Array
+    rules: Rules
+    scorer: Scorer | None
 
     def scan(self, trials: Trials, weights: Weights, place: Any) -> Float[Array, " row"]:
         """Try every row at `place`. A row that may not go there gets minus infinity."""
-        values = self.swaps(trials, weights, place, jnp.arange(len(self.allowed)))
-        values = jnp.nan_to_num(values, nan=-1e37, neginf=-1e37)
-        allowed = jnp.asarray(self.allowed)
-        if not self.replace:
-            others = jnp.broadcast_to(weights[:, None] > 0, trials.shape).at[place].set(False)
-            allowed = allowed.at[jnp.where(others, trials, len(allowed))].set(False, mode="drop")
-        return jnp.where(allowed, values, -jnp.inf)
+        every = jnp.arange(len(self.rows))
+        values = 0.0 if self.scorer is None else self.scorer.swaps(trials, weights, place, every)
+        return jnp.where(self.rules.open(trials, place), values, -jnp.inf)
+
+    def within(self, trials: np.ndarray) -> Int[np.ndarray, "trial slot"]:
+        return np.searchsorted(self.rows, trials).astype(np.int32)
+
+    def shortlist(
+        self, trials: np.ndarray, place: tuple[int, ...], count: int, rng: np.random.Generator
+    ) -> Int[np.ndarray, " candidate"]:
+        """List, as bank rows, the one now at `place`, the best others, and random others."""
+        values = np.asarray(_scan(self, self.within(trials), np.array(place)))
+        free = np.isfinite(values) & (self.rows != trials[place])
+        rows, rank = np.asarray(self.rows)[free], rng.random(free.sum())
+        if len(rows) >= count:
+            if self.scorer is not None:
+                rank[np.argpartition(-values[free], count // 2)[: count // 2]] = -1
+            rows = rows[np.argpartition(rank, count - 2)[: count - 1]]
+        return np.append(trials[place], rows)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Selection:
-    """The problem of choosing `size` trials from the rows of `tables`, one array for each source.
-
-    Attributes:
-        taken: Rows that may not be chosen.
-    """
+    """The problem of choosing trials from the rows of `tables`, one array for each source."""
 
     goal: Goal
     tables: Sequence[np.ndarray]
-    size: int
-    replace: bool
+    constraints: Constraints
     seed: int
-    taken: tuple[int, ...] = ()
 
     parts = 1
 
@@ -83,64 +102,88 @@ class Selection:
     def noisy(self) -> bool:
         return self.goal.objective.simulates
 
+    @property
+    def additive(self) -> bool:
+        """Whether the statistic is a sum over stimuli, which makes the whole bank cheap to scan."""
+        return isinstance(self.goal.statistic, Sum)
+
     @functools.cached_property
     def surrogate(self) -> Self | None:
         goal = self.goal.surrogate
         return None if goal is None else dataclasses.replace(self, goal=goal)
 
+    @functools.cached_property
+    def shape(self) -> tuple[int, int]:
+        slots = self.goal.response.slots
+        return self.constraints.count // slots, slots
+
+    @functools.cached_property
+    def places(self) -> Int[np.ndarray, "place 2"]:
+        """The (trial, slot) pairs that hold no kept stimulus."""
+        return np.array(list(np.ndindex(self.shape)), np.int32)[len(self.constraints.keep) :]
+
     @property
     def sweep_work(self) -> float:
-        """Numbers touched in scoring the whole bank for every place."""
-        return float(len(self._allowed)) * self.size * self.goal.response.slots * self.value_work
+        """The work of filling a pool, and scoring all of it for every place."""
+        scan = 0 if self._whole else min(self._bank * self._screen.value_work, _SCAN_WORK)
+        return float(self._pool_size) * len(self.places) * self.value_work + scan
 
     @functools.cached_property
     def value_work(self) -> int:
-        """Numbers touched in rating one set."""
-        numbers = size_of(self.goal.statistic, self.tables, self.size, self.goal.response.slots)
-        return self.goal.objective.work(numbers, self.goal.roster)
-
-    @functools.cached_property
-    def scorer(self) -> Scorer:
-        """The scorer for the whole bank."""
-        rows = all_rows(self.goal.statistic, self.tables)
-        return self._scorer(rows, self._allowed, rng_for(self.seed, Stream.SEARCH))
+        """The work of rating one swap, in numbers touched: roughly, nanoseconds."""
+        statistic = self.goal.statistic
+        numbers = size_of(statistic, self.tables, *self.shape)
+        own = statistic.work(self.constraints.count) if hasattr(statistic, "work") else 0
+        return int(own + self.goal.objective.work(numbers, self.goal.roster))
 
     def rng(self, state: State) -> np.random.Generator:
         return rng_for(self.seed, Stream.SEARCH, state.step)
 
     def start(self, attempt: int) -> Int[np.ndarray, "trial slot"]:
-        """Give a random set."""
-        rows, shape = np.flatnonzero(self._allowed), (self.size, self.goal.response.slots)
-        rng = rng_for(self.seed, Stream.START, attempt)
-        return rows[random_trials(rng, len(rows), shape, self.replace)].astype(np.int32)
+        """Give a random set that meets the constraints."""
+        return self.constraints.random(rng_for(self.seed, Stream.START, attempt)).reshape(self.shape)
 
-    def shortlist(
-        self, trials: np.ndarray, place: tuple[int, ...], count: int, rng: np.random.Generator
-    ) -> Int[np.ndarray, " candidate"]:
-        """List the row now at `place`, the best others by the surrogate, and random others."""
-        free = self._allowed.copy()
-        free[trials[place] if self.replace else trials] = False
-        rows = np.flatnonzero(free)
-        if len(rows) >= count:
-            rank = rng.random(len(rows))
-            if self.surrogate is not None:
-                values = np.asarray(_scan(self.surrogate.scorer, trials, np.array(place)))[rows]
-                rank[np.argpartition(-values, count // 2)[: count // 2]] = -1
-            rows = rows[np.argpartition(rank, count - 2)[: count - 1]]
-        return np.append(trials[place], rows)
+    def pool(self, trials: np.ndarray, rng: np.random.Generator) -> Pool:
+        """Give the whole bank or, where that costs too much, the set and its best alternatives.
+
+        A simulated objective gets its surrogate's pool.
+        """
+        if self.noisy and self.surrogate is not None:
+            return self.surrogate.pool(trials, rng)
+        if self._whole:
+            return self._whole_pool
+        others = np.setdiff1d(self.constraints.usable, trials)
+        standing = rng.random(len(others))
+        if not self.noisy:
+            values = self._screen.scan_bank(trials, others, rng)
+            categories = self.constraints.quotas and self.constraints.quotas.category[others]
+            # A quarter of the pool is left to chance, since one place does not speak for all.
+            lucky = standing * len(others) < self._pool_size / 4
+            standing = np.where(lucky, -1, _standing(values, categories))
+        wanted = self._pool_size - len(np.unique(trials))
+        return self._pool(np.union1d(trials, others[np.argsort(standing)[:wanted]]))
+
+    def scan_bank(self, trials: np.ndarray, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+        """Try rows at one random place, a chunk at a time. Rows past the work's limit lose."""
+        affordable = max(1, int(_SCAN_WORK // self.value_work))
+        tried = np.sort(rng.permutation(len(rows))[:affordable])
+        width = sum(table[0].size for table in self.tables)
+        chunks = -(-len(tried) // max(256, _NUMBERS_AT_ONCE // width))
+        place, values = tuple(rng.choice(self.places)), np.full(len(rows), -np.inf)
+        for some in np.resize(tried, (chunks, -(-len(tried) // chunks))):
+            values[some] = self.try_rows(trials, place, rows[some], rng)
+        return values
 
     def try_rows(
         self, trials: np.ndarray, place: tuple[int, ...], rows: np.ndarray, rng: np.random.Generator
     ) -> Float[np.ndarray, " candidate"]:
         """Rate the set with each of a few rows at `place`, all under one fresh key."""
         pool = np.append(trials, rows)
-        scorer = self._scorer([table[pool] for table in self.tables], self._allowed[pool], rng)
-        return np.asarray(_try_last_rows(scorer, trials.shape, np.array(place)))
+        scorer = self._scorer([table[pool] for table in self.tables], rng)
+        return np.asarray(_try_last_rows(scorer, trials.shape, np.array(place, np.int32)))
 
     def accepts(self, states: State, slot: int, history: Sequence[float]) -> bool:
-        return (
-            False  # A bank is searched to the end: the best stimulus costs no more than a good one.
-        )
+        return False  # In a bank, the best stimulus costs no more than a good one.
 
     def saturated(self, state: State) -> bool:
         return self.goal.objective.saturated(float(state.value))
@@ -148,23 +191,68 @@ class Selection:
     def improves(self, new: State, old: State) -> bool:
         return True  # Exchange has confirmed each swap.
 
-    @functools.cached_property
-    def _allowed(self) -> np.ndarray:
-        return ~np.isin(np.arange(len(self.tables[0])), self.taken)
+    @property
+    def _bank(self) -> int:
+        return len(self.tables[0])
 
-    def _scorer(self, rows: PyTree, allowed: np.ndarray, rng: np.random.Generator) -> Scorer:
-        batch = max(1, _NUMBERS_AT_ONCE // self.value_work)
-        return Scorer(self.goal, rows, allowed, key_from(rng), self.replace, batch)
+    @property
+    def _screen(self) -> "Selection":
+        """The first surrogate of all, which is the cheapest."""
+        return self if self.surrogate is None else self.surrogate._screen
+
+    @property
+    def _whole(self) -> bool:
+        return self._pool_size == self._bank
+
+    @functools.cached_property
+    def _pool_size(self) -> int:
+        size = _LARGEST_POOL
+        if self.additive or self.noisy:
+            size = size if self.constraints.apart else self._bank
+        else:
+            work = _SWEEP_WORK if self.surrogate is None else _REFINING_SWEEP_WORK
+            size = int(np.clip(work / (len(self.places) * self.value_work), 16, size))
+        size += self.constraints.count
+        return self._bank if size >= self._bank else min(size, len(self.constraints.usable))
+
+    @functools.cached_property
+    def _whole_pool(self) -> Pool:
+        return self._pool(np.arange(self._bank))
+
+    def _pool(self, rows: Rows) -> Pool:
+        scorer, statistic = None, self.goal.statistic
+        if not self.noisy:
+            tables = self.tables if len(rows) == self._bank else [t[rows] for t in self.tables]
+            own = (_pooled if hasattr(statistic, "pooled") else all_rows)(statistic, tables)
+            scorer = self._scorer(own, rng_for(self.seed, Stream.SEARCH))
+        return Pool(rows.astype(np.int32), self.constraints.rules(rows), scorer)
+
+    def _scorer(self, rows: PyTree, rng: np.random.Generator) -> Scorer:
+        return Scorer(self.goal, rows, key_from(rng), max(1, _NUMBERS_AT_ONCE // self.value_work))
+
+
+def _standing(values: np.ndarray, categories: np.ndarray | None) -> np.ndarray:
+    """Give each value's rank within its category, where the best is 0."""
+    categories = np.zeros(len(values), int) if categories is None else categories
+    order = np.lexsort((-values, categories))
+    ranks = np.empty(len(values))
+    ranks[order] = np.arange(len(values)) - np.searchsorted(categories[order], categories[order])
+    return ranks
 
 
 @eqx.filter_jit
-def _scan(scorer: Scorer, trials: np.ndarray, place: np.ndarray) -> Array:
-    return scorer.scan(jnp.asarray(trials), jnp.ones(len(trials)), (place[0], place[1]))
+def _pooled(statistic: Any, tables: Sequence[np.ndarray]) -> PyTree:
+    return statistic.pooled(statistic.rows(tables))
+
+
+@eqx.filter_jit
+def _scan(pool: Pool, trials: np.ndarray, place: np.ndarray) -> Float[Array, " row"]:
+    return pool.scan(jnp.asarray(trials), jnp.ones(len(trials)), (place[0], place[1]))
 
 
 @eqx.filter_jit
 def _try_last_rows(scorer: Scorer, shape: tuple[int, ...], place: np.ndarray) -> Array:
-    """Rate swaps within a pool of predictions that holds the set first and the candidates last."""
+    """Rate swaps within predictions that hold the set first and the candidates last."""
+    trials, candidates = jnp.split(jnp.arange(len(scorer.rows[0])), [shape[0] * shape[1]])
     scorer = dataclasses.replace(scorer, rows=scorer.goal.statistic.rows(scorer.rows))
-    trials, candidates = jnp.split(jnp.arange(len(scorer.allowed)), [shape[0] * shape[1]])
     return scorer.swaps(trials.reshape(shape), jnp.ones(shape[0]), (place[0], place[1]), candidates)

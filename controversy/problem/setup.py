@@ -1,7 +1,6 @@
 """Everything that is settled and checked before a search or a simulation starts."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,10 +12,13 @@ from controversy.errors import InputError
 from controversy.models.ensemble import Ensemble
 from controversy.models.image_input import ImageInput
 from controversy.models.probe import check_predictions, probe
-from controversy.roster import Predictions, Roster
+from controversy.problem.alike import inseparable
+from controversy.roster import Output, Predictions, Roster
 from controversy.seeds import Stream, key_from, rng_for
-from controversy.spaces.bank import Bank, Rows
+from controversy.spaces.bank import Bank, Rows, bank_rows
+from controversy.spaces.constraints import Constraints
 from controversy.spaces.pixels import Pixels
+from controversy.statistic import Gather, all_rows
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,7 +29,8 @@ class Setup:
         stimuli: The reference, if it is more than stored predictions.
         tables: Each source's predictions for the reference.
         reference: Says in words what the reference is.
-        open_noise: Whether the response's noise is only a placeholder.
+        open_noise: Whether the response's noise was left for the design to settle.
+        constraints: On a set that is to be chosen from a bank.
     """
 
     ensemble: Ensemble
@@ -38,6 +41,7 @@ class Setup:
     reference: str
     open_noise: bool
     seed: int
+    constraints: Constraints | None = None
 
     @property
     def response(self) -> Any:
@@ -47,6 +51,28 @@ class Setup:
     def width(self) -> int:
         """The number of channels or classes that the first model predicts."""
         return jax.eval_shape(self.roster.sources[0].expand, self.tables[0][:1]).shape[-1]
+
+    @property
+    def labels(self) -> Sequence[str] | None:
+        return self.ensemble.labels
+
+    def natural(self, channels: np.ndarray) -> np.ndarray:
+        """Give the natural parameters of some channels over the reference."""
+        picked = eqx.Partial(_some_parameters, self.response, self.roster, channels)
+        return np.asarray(all_rows(Gather(picked), self.tables))
+
+    @property
+    def unheld(self) -> list[int]:
+        """The sources that a search may see."""
+        return [index for index, entry in enumerate(self.ensemble.entries) if not entry.held_out]
+
+    def seen(self) -> "Setup":
+        """Give the set-up without the held-out instances."""
+        ensemble = self.ensemble.seen()
+        roster = ensemble.roster(rng_for(self.seed, Stream.PRIOR))
+        roster = dataclasses.replace(roster, inseparable=self.roster.inseparable)
+        tables = [self.tables[index] for index in self.unheld]
+        return dataclasses.replace(self, ensemble=ensemble, roster=roster, tables=tables)
 
     @property
     def selects(self) -> bool:
@@ -63,9 +89,6 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
         reference: The user's ordinary stimuli, for a continuous space.
         seed: Fixes every draw.
     """
-    open_noise = getattr(ensemble.response, "noise", 1) is None
-    if open_noise:
-        ensemble = ensemble.with_response(ensemble.response.with_noise(1.0))
     rng = rng_for(seed, Stream.REFERENCE)
     stimuli: Rows | np.ndarray | None
     if isinstance(space, Bank):
@@ -83,6 +106,13 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
     roster = ensemble.roster(rng_for(seed, Stream.PRIOR))
     tables = ensemble.tabulate(stimuli)
     check_predictions(ensemble, roster, tables)
+    ensemble = _Reference(ensemble, space, tables).bound()
+    open_noise = getattr(ensemble.response, "noise", 1) is None
+    if open_noise:
+        ensemble = ensemble.with_response(ensemble.response.with_noise(1.0))
+    roster = ensemble.roster(rng_for(seed, Stream.PRIOR))
+    # Tracing the statistic lets the response refuse widths that do not fit together.
+    jax.eval_shape(ensemble.response.statistic(roster).rows, [table[:1] for table in tables])
     rows = len(tables[0])
     if samples is None:
         if space.stimuli is not None and len(space.stimuli) != rows:
@@ -94,11 +124,54 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
     else:
         kind = "random samples of the space" if reference is None else "reference stimuli"
         described = f"{rows:,} {kind}"
-    alike = _alike(ensemble.response, roster, tables)
+    alike = inseparable(ensemble.response, roster, tables)
     if alike and samples is not None and reference is not None:
-        alike &= _alike(ensemble.response, roster, ensemble.tabulate(samples))
+        alike &= inseparable(ensemble.response, roster, ensemble.tabulate(samples))
     roster = dataclasses.replace(roster, inseparable=tuple(sorted(alike)))
     return Setup(ensemble, space, roster, stimuli, tables, described, open_noise, seed)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Reference:
+    ensemble: Ensemble
+    space: Any
+    tables: Sequence[np.ndarray]
+
+    def each(self) -> list[tuple[str, Output | None, np.ndarray]]:
+        entries = self.ensemble.entries
+        return [(e.name, e.output, t) for e, t in zip(entries, self.tables, strict=True)]
+
+    def predict(self, stimuli: Any) -> Sequence[np.ndarray]:
+        if stimuli is None:
+            return self.tables
+        if not hasattr(stimuli, "framed") and np.ndim(stimuli) == 1 and np.asarray(stimuli).dtype.kind in "iu":
+            if not isinstance(self.space, Bank):
+                raise InputError("Only a bank has rows. Give the pilot's stimuli themselves.")
+            return [table[bank_rows(stimuli, len(table))] for table in self.tables]
+        if len(self.ensemble.runnable) < len(self.tables):
+            raise InputError("With stored models, give the pilot's stimuli as whole-number rows.")
+        if not isinstance(self.space, Bank):
+            return self.ensemble.tabulate(as_stimuli(self.space, stimuli))
+        return self.ensemble.tabulate(Rows(framed(stimuli, *self.ensemble.frame)))
+
+    def bound(self) -> Ensemble:
+        """Give the ensemble with whatever its response fixes on the reference."""
+        if not hasattr(self.ensemble.response, "bind"):
+            return self.ensemble
+        for entry in self.ensemble.entries:
+            if entry.parametric is not None:
+                raise InputError(
+                    f"{entry.name} is Parametric, but this response takes fixed features. Give "
+                    "some values of its parameters as cv.Instances."
+                )
+        response, views = self.ensemble.response.bind(self)
+        pairs = zip(self.ensemble.entries, views, strict=True)
+        entries = [dataclasses.replace(entry, view=view) for entry, view in pairs]
+        return self.ensemble.with_response(response).with_entries(entries)
+
+
+def _some_parameters(response: Any, roster: Roster, channels: Any, predictions: Predictions) -> Any:
+    return response.parameters(predictions, roster)[:, :, channels]
 
 
 def as_stimuli(
@@ -145,9 +218,9 @@ def _for_bank(ensemble: Ensemble, bank: Bank, reference: Any) -> tuple[Ensemble,
     if (rows := bank.rows) is None:
         raise InputError(
             f"Model {next(iter(ensemble.runnable))} needs stimuli to run on. Give them to the "
-            "bank: cv.Bank(stimuli), or --images PATH."
+            "bank: cv.Bank(stimuli), --images PATH or --sentences FILE."
         )
-    if any(model.input is not None for model in ensemble.runnable.values()):
+    if rows[:1].dtype.kind != "U" and any(isinstance(m.input, ImageInput) for m in ensemble.runnable.values()):
         _require_unit_range(rows[:: max(1, len(rows) // 16)])
     return probe(ensemble, rows[:2]), rows
 
@@ -167,42 +240,3 @@ def _for_synthesis(ensemble: Ensemble, space: Any) -> Any:
 @eqx.filter_jit
 def _sample(space: Any, key: jax.Array, count: int) -> jax.Array:
     return space.sample(key, count)
-
-
-def _alike(response: Any, roster: Roster, tables: Sequence[np.ndarray]) -> set[tuple[int, int]]:
-    """Find the pairs of hypotheses that predict the same on every row, up to rounding."""
-    members = [np.flatnonzero(shares) for shares in roster.generating.T]
-    pairs = {
-        (a, b)
-        for a, b in itertools.combinations(range(len(members)), 2)
-        if len(members[a]) == len(members[b])
-    }
-    step = max(
-        1, 2**19 // sum(t[0].size * s.members for t, s in zip(tables, roster.sources, strict=True))
-    )
-    for start in range(0, len(tables[0]), step):
-        if pairs:
-            each = jax.device_get(
-                _comparable(response, roster, [t[start : start + step] for t in tables])
-            )
-            pairs = {(a, b) for a, b in pairs if _same(each[a], each[b])}
-    return pairs
-
-
-@eqx.filter_jit
-def _comparable(response: Any, roster: Roster, predictions: Predictions) -> list[Any]:
-    """Give what each hypothesis predicts, in the response's own terms if it has any."""
-    if hasattr(response, "parameters"):
-        parameters = response.parameters(predictions, roster)
-        return [[parameters[:, np.flatnonzero(shares)]] for shares in roster.generating.T]
-    sources = list(zip(roster.sources, predictions, strict=True))
-    return [
-        [s.expand(p) for s, p in sources if s.hypothesis == h] for h in range(len(roster.names))
-    ]
-
-
-def _same(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
-    return [a.shape for a in first] == [b.shape for b in second] and all(
-        np.allclose(a, b, rtol=3e-7, atol=1e-5 * a.std())
-        for a, b in zip(first, second, strict=True)
-    )

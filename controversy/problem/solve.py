@@ -28,7 +28,7 @@ def choose_search(setup: Setup, search: Any, count: int) -> Any:
     if isinstance(search, type) or not hasattr(search, "step"):
         raise InputError(f"{search!r} is not a search. Use one such as cv.Gradient().")
     needs = getattr(search, "needs", None)
-    if needs and setup.selects != (needs == "scorer"):
+    if needs and setup.selects != (needs == "pool"):
         works = "Exchange" if setup.selects else "Gradient or Evolution"
         raise InputError(
             f"{type(search).__name__} cannot search a {type(setup.space).__name__}. Use {works}, "
@@ -54,11 +54,14 @@ def solve(
         problem = Synthesis(goals, setup.ensemble, setup.space, size, setup.seed)
         found, traces = climb(search, problem, progress)
         return np.concatenate([problem.render(parameters) for parameters in found]), traces
+    assert setup.constraints is not None
     rows: list[int] = []
     traces = []
     for part, goal in enumerate(goals):
-        taken = () if setup.space.replace else tuple(rows)
-        selection = Selection(goal, setup.tables, size, setup.space.replace, setup.seed, taken)
+        allowed = setup.constraints.allowed.copy()
+        allowed[[] if setup.space.replace else rows] = False
+        own_rules = dataclasses.replace(setup.constraints, count=size * goal.response.slots, allowed=allowed)
+        selection = Selection(goal, setup.tables, own_rules, setup.seed)
         (trials,), own = climb(search, selection, progress)
         rows += trials.ravel().tolist()
         traces += [dataclasses.replace(trace, part=part) for trace in own]

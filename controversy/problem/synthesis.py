@@ -54,7 +54,9 @@ class Synthesis:
     @functools.cached_property
     def surrogate(self) -> Self | None:
         goals = [surrogate for goal in self.goals if (surrogate := goal.surrogate)]
-        return dataclasses.replace(self, goals=goals) if goals else None
+        # A rough surrogate only makes swaps cheaper, and there are none here.
+        helps = goals and not getattr(goals[0].objective, "rough", False)
+        return dataclasses.replace(self, goals=goals) if helps else None
 
     @functools.cached_property
     def landscape(self) -> Landscape:

@@ -72,7 +72,7 @@ class Bernoulli(Independent):
     def divergence(self, truth: Parameters, rival: Parameters) -> Float[Array, "..."]:
         return self.measurements * choice_divergence(_yes_no(truth), _yes_no(rival)).sum(axis=-1)
 
-    def distance(self, first: Parameters, second: Parameters) -> Float[Array, "..."]:
+    def bhattacharyya(self, first: Parameters, second: Parameters) -> Float[Array, "..."]:
         return self.measurements * choice_distance(_yes_no(first), _yes_no(second)).sum(axis=-1)
 
     def sample(self, parameters: Parameters, uniforms: Float[Array, "draw trial _"]) -> Array:

@@ -76,7 +76,7 @@ class Categorical(Independent):
     def divergence(self, truth: Parameters, rival: Parameters) -> Float[Array, "..."]:
         return self.measurements * choice_divergence(truth, rival)
 
-    def distance(self, first: Parameters, second: Parameters) -> Float[Array, "..."]:
+    def bhattacharyya(self, first: Parameters, second: Parameters) -> Float[Array, "..."]:
         return self.measurements * choice_distance(first, second)
 
     def randomness(self, channels: int) -> int:

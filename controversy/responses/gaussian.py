@@ -9,9 +9,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from controversy.errors import InputError
+from controversy.noise import whiten, whitener
 from controversy.responses import sampling
 from controversy.responses.independent import Independent, Parameters
 from controversy.responses.protocol import Simulation, weigh
+from controversy.responses.roots import square_root
 from controversy.roster import Output, Predictions, Roster
 from controversy.statistic import Statistic, Sum
 
@@ -45,7 +47,7 @@ class Gaussian(Independent):
 
     def __init__(self, noise: ArrayLike | None = None, *, repeats: int = 1, subjects: int = 1):
         self.repeats, self.subjects = repeats, subjects
-        self.whitener = None if noise is None else jnp.asarray(_whitener(noise), float)
+        self.whitener = None if noise is None else jnp.asarray(whitener(noise), float)
         self.noise = None if noise is None else jnp.asarray(noise, float)
 
     def with_noise(self, noise: ArrayLike) -> Self:
@@ -62,9 +64,7 @@ class Gaussian(Independent):
     def natural(self, prediction: Float[Array, "... channel"], output: Output | None) -> Parameters:
         if self.whitener is None:
             raise InputError("This needs a noise level. Give one, as in Gaussian(noise=1.0).")
-        if self.whitener.ndim < 2:
-            return prediction * self.whitener
-        return jnp.matmul(prediction, self.whitener, precision="highest")
+        return whiten(prediction, self.whitener)
 
     def mean(self, parameters: Parameters) -> Float[Array, "... channel"]:
         assert self.whitener is not None
@@ -75,7 +75,7 @@ class Gaussian(Independent):
     def divergence(self, truth: Parameters, rival: Parameters) -> Float[Array, "..."]:
         return self.measurements / 2 * jnp.sum((truth - rival) ** 2, axis=-1)
 
-    def distance(self, first: Parameters, second: Parameters) -> Float[Array, "..."]:
+    def bhattacharyya(self, first: Parameters, second: Parameters) -> Float[Array, "..."]:
         return self.divergence(first, second) / 4
 
     def sample(self, parameters: Parameters, uniforms: Float[Array, "draw trial _"]) -> Array:
@@ -138,54 +138,6 @@ def _log_ratios(
     length = jnp.sqrt(jnp.maximum(reach, 1e-12))
     cosines = (reach[:, None] + reach - squared) / (2 * length[:, None] * length)
     cosines = jnp.fill_diagonal(jnp.clip(cosines, -1.01, 1.01), 1, inplace=False)
-    root = _square_root(cosines)
+    root = square_root(cosines)
     root /= jnp.linalg.norm(root, axis=0)
     return length * jnp.matmul(normals, root, precision="highest") - reach / 2
-
-
-@jax.custom_jvp
-def _square_root(matrix: Array) -> Array:
-    """Give the symmetric root of a matrix that may be singular, with a finite derivative."""
-    roots, vectors = _spectrum(matrix)
-    return jnp.matmul(vectors * roots, vectors.T, precision="highest")
-
-
-@_square_root.defjvp
-def _square_root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    roots, vectors = _spectrum(primals[0])
-    sums = roots[:, None] + roots
-    with jax.default_matmul_precision("highest"):
-        change = (vectors.T @ tangents[0] @ vectors) * jnp.where(sums > 0, 1 / sums, 0)
-        return (vectors * roots) @ vectors.T, vectors @ change @ vectors.T
-
-
-def _spectrum(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = jnp.linalg.eigh(matrix)
-    return jnp.sqrt(jnp.where(values > 1e-6 * values[-1], values, 0)), vectors
-
-
-def _whitener(noise: ArrayLike) -> np.ndarray:
-    try:
-        values = np.asarray(noise, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"The noise must be a number or an array, not {noise!r}.") from None
-    if values.ndim < 2:
-        if not np.all((values > 0) & np.isfinite(values)):
-            raise InputError(f"Every noise SD must be finite and above 0, not {values.min():g}.")
-        return 1 / values
-    if (
-        values.shape != (len(values),) * 2
-        or not np.isfinite(values).all()
-        or np.abs(values - values.T).max() > 1e-5 * np.abs(values).max()
-    ):
-        raise InputError(
-            f"The noise, of shape {values.shape}, is not a finite, symmetric covariance matrix. "
-            "For independent channels give a one-dimensional list of SDs."
-        )
-    try:
-        return np.linalg.inv(np.linalg.cholesky(values)).T
-    except np.linalg.LinAlgError:
-        raise InputError(
-            "The noise covariance is not positive definite. If it was estimated from few trials, "
-            "shrink it towards its diagonal, as sklearn.covariance.LedoitWolf does."
-        ) from None

@@ -65,7 +65,7 @@ class Independent(eqx.Module):
         """Give the KL divergence for each trial, over all its measurements."""
 
     @abc.abstractmethod
-    def distance(self, first: Parameters, second: Parameters) -> Float[Array, "..."]:
+    def bhattacharyya(self, first: Parameters, second: Parameters) -> Float[Array, "..."]:
         """Give the Bhattacharyya distance for each trial, over all its measurements."""
 
     @abc.abstractmethod
@@ -141,7 +141,7 @@ class Independent(eqx.Module):
             scores = rate(self.data(outcomes, truth), self.mean(members))
             # A score that is undefined, such as a correlation with a constant, loses.
             scores = jnp.where(jnp.isnan(scores), -1e30, scores)
-            return ratios, jnp.matmul(scores, roster.scoring, precision="highest")
+            return ratios, roster.best_layers(jnp.matmul(scores, roster.candidates, precision="highest"))
 
         def draw(member: Array, uniforms: Array) -> tuple[Array, Array | None]:
             truth = members[:, member]
@@ -151,7 +151,8 @@ class Independent(eqx.Module):
         if (listed := self.outcomes(trials, channels)) is not None:
             ratios, scores = analyse(jnp.asarray(listed[0]), jnp.zeros((trials, channels)))
             likelihood = jnp.exp(log_mixture(ratios, roster.generating) + listed[1][:, None])
-            result = Simulation(likelihood * np.array(roster.priors), log_posterior(ratios, roster))
+            joint = likelihood * np.array(roster.priors)
+            result = Simulation(joint, log_posterior(ratios, roster), not roster.layered)
         else:
             shape = (trials, self.randomness(channels))
             ratios, scores = sampling.stratified(draw, roster, key, draws, shape)

@@ -52,7 +52,7 @@ class Poisson(Independent):
         gap = rival - truth
         return self.measurements * jnp.sum(jnp.exp(truth) * (jnp.expm1(gap) - gap), axis=-1)
 
-    def distance(self, first: Parameters, second: Parameters) -> Float[Array, "..."]:
+    def bhattacharyya(self, first: Parameters, second: Parameters) -> Float[Array, "..."]:
         gap = jnp.exp(first / 2) - jnp.exp(second / 2)
         return self.measurements / 2 * jnp.sum(gap**2, axis=-1)
 

@@ -1,6 +1,7 @@
 """What objectives and analyses may ask of a response."""
 
-from typing import ClassVar, Protocol
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 import equinox as eqx
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from controversy.roster import Roster
+from controversy.roster import Output, Roster
 from controversy.statistic import Statistic
 
 
@@ -32,6 +33,17 @@ class Simulation(eqx.Module):
         # Dividing by the total is also the baseline of the score-function gradient.
         return jnp.sum(self.joint * utility) / jnp.sum(self.joint)
 
+    def log_posteriors(self, tempered: bool) -> Float[Array, "temperature experiment hypothesis"]:
+        """Read the scores as log posteriors, at many temperatures if they are not calibrated.
+
+        Any posterior gives a lower bound on the information, and the true one attains it.
+        """
+        powers = np.ones(1)
+        if tempered or not self.bayesian:
+            powers = 2 ** np.arange(-9, 1.0) if self.bayesian else 2 ** np.arange(-9, 13, 0.5)
+        gaps = self.scores - jax.lax.stop_gradient(self.scores.max(axis=1, keepdims=True))
+        return jax.nn.log_softmax(jnp.maximum(powers[:, None, None] * gaps, -1e30))
+
     def margins(self) -> Float[Array, "experiment hypothesis rival"]:
         """Give each hypothesis's lead over each other, less what rounding could explain."""
         own, rival = self.scores[:, :, None], self.scores[:, None, :]
@@ -39,18 +51,33 @@ class Simulation(eqx.Module):
         return own - rival - jax.lax.stop_gradient(rounding)
 
 
+class Reference(Protocol):
+    """What a response may consult when it is bound."""
+
+    def each(self) -> Iterable[tuple[str, Output | None, np.ndarray]]:
+        """Give each source's name, its declared output, and its predictions for the reference."""
+
+    def predict(self, stimuli: Any) -> Sequence[np.ndarray]:
+        """Give each source's predictions for rows of the reference (None: all), or for stimuli."""
+
+
 class Response(Protocol):
     """Turns a statistic of the predictions into simulated experiments.
 
-    Optional methods unlock more; `Independent` has them all:
+    Optional methods unlock more:
 
     - `check(prediction, output, name, start)` refuses predictions that make no sense;
-    - `parameters(predictions, roster)` with `distance(a, b)` or `divergence(a, b)` give the
-      closed forms behind fast searches and the `Divergence` objective.
+    - `bind(reference)` fixes what depends on the reference or on pilot data, once, and gives the
+      settled response with a `view` for each source;
+    - for independent trials, `parameters(predictions, roster)` with `bhattacharyya(a, b)` or
+      `divergence(a, b)` give the closed forms behind fast searches and `Divergence`;
+    - otherwise `joint_bhattacharyya`, `joint_divergences` and `score_moments` give statistics
+      that hold such closed forms for a whole set.
     """
 
-    slots: ClassVar[int]
-    """Stimuli in one trial."""
+    @property
+    def slots(self) -> int:
+        """Stimuli in one trial."""
 
     def statistic(self, roster: Roster) -> Statistic:
         """Give the statistic that `simulate` takes."""
@@ -91,10 +118,17 @@ def weigh(
     if not pathwise:
         proposal = jax.lax.stop_gradient(proposal)
     joint = jnp.exp(generating - proposal) * (np.array(roster.priors) / len(generating))
-    return Simulation(joint, log_posterior(log_likelihood, roster))
+    return Simulation(joint, log_posterior(log_likelihood, roster), not roster.layered)
 
 
 def log_posterior(
     log_likelihood: Float[Array, "experiment member"], roster: Roster
 ) -> Float[Array, "experiment hypothesis"]:
-    return log_mixture(log_likelihood, roster.scoring) + np.log(roster.priors)
+    best = roster.best_layers(log_mixture(log_likelihood, roster.candidates))
+    return best + np.log(roster.priors)
+
+
+def tally(scores: Float[Array, "draw truth hypothesis"], roster: Roster) -> Simulation:
+    """Build a simulation from an analysis that has no likelihood."""
+    joint = np.tile(np.diag(roster.priors) / len(scores), (len(scores), 1))
+    return Simulation(jnp.asarray(joint, float), jax.lax.collapse(scores, 0, 2), bayesian=False)

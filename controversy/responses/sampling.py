@@ -76,6 +76,50 @@ def stratified(
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), results)
 
 
+def shared(
+    draw: Callable[[PRNGKeyArray, int], PyTree],
+    simulate: Callable[[Array, PyTree], Array],
+    roster: Roster,
+    key: PRNGKeyArray,
+    draws: int,
+    largest_block: int,
+) -> Float[Array, "draw truth ..."]:
+    """Do as `stratified` for random numbers that cost so much that all hypotheses share them.
+
+    Args:
+        draw: Gives the random numbers for a block of experiments.
+        simulate: Takes the generating member, and those numbers.
+        roster: As in `stratified`.
+        key: The source of randomness.
+        draws: Experiments for each hypothesis, rounded down to whole blocks.
+        largest_block: The most experiments to simulate at once.
+    """
+    members = [np.flatnonzero(shares) for shares in roster.generating.T]
+    block = max(1, min(draws // max(map(len, members)), largest_block))
+    blocks = draws // block
+    keys = jax.random.split(key, len(members) + blocks)
+    turns = jnp.stack([_take_turns(own, blocks, keys[h]) for h, own in enumerate(members)], axis=1)
+
+    def one_block(task: tuple[Array, PRNGKeyArray]) -> Array:
+        numbers = draw(task[1], block)
+        return jnp.swapaxes(jax.lax.map(lambda member: simulate(member, numbers), task[0]), 0, 1)
+
+    results = jax.lax.map(jax.checkpoint(one_block), (turns, keys[len(members) :]))
+    return jax.lax.collapse(results, 0, 2)
+
+
+def wishart_factor(key: PRNGKeyArray, draws: int, side: int, freedom: int) -> Array:
+    """Draw `[draw, side, column]` Z such that ZZ' is Wishart, with few columns at any freedom."""
+    if freedom < side + 30:
+        return jax.random.normal(key, (draws, side, freedom))
+    # Bartlett's factor. From 30 degrees of freedom, Wilson and Hilferty's chi-square is exact to
+    # 2e-4 in its distribution function, and needs no rejection loop.
+    normals = jax.random.normal(key, (draws, side, side))
+    left = (freedom - np.arange(side))[:, None]
+    chi = np.sqrt(left) * jnp.abs(1 - 2 / (9 * left) + normals * np.sqrt(2 / (9 * left))) ** 1.5
+    return jnp.where(np.eye(side, dtype=bool), chi, jnp.tril(normals))
+
+
 def _take_turns(members: np.ndarray, blocks: int, key: PRNGKeyArray) -> Array:
     first = jax.random.randint(key, (), 0, len(members)) if blocks % len(members) else 0
     return jnp.asarray(members)[(first + np.arange(blocks)) % len(members)]

@@ -1,4 +1,4 @@
-"""Greedy selection and exchange."""
+"""Greedy selection, exchange and annealing."""
 
 from typing import Any, ClassVar, NamedTuple
 
@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from controversy.errors import require_count, require_number
 from controversy.search.protocol import CONFIRMATIONS, State, clearly_positive, one_at_a_time
@@ -14,9 +14,14 @@ from controversy.search.protocol import CONFIRMATIONS, State, clearly_positive, 
 Trials = Int[np.ndarray, "trial slot"]
 
 # Work is counted in numbers touched, and not in seconds, so that a seed fixes the result.
-_RESTART_WORK = 2e8
-_SIMULATION_WORK = 4e9
+_ADDITIVE_WORK = 1e9
+_SEARCH_WORK = 8e9
+_REFINING_WORK = 4e9
 _MOST_RESTARTS = 32
+_USUAL_SWEEPS = 5
+_ANNEALING_SWEEPS = 20
+_CONTENDERS = 16
+_HEAT = 1.0
 
 
 class _Memory(NamedTuple):
@@ -25,35 +30,42 @@ class _Memory(NamedTuple):
     """Starts that are still to come."""
     sweeps: Any
     """Sweeps that this start has had."""
+    hot: Any
+    """Sweeps of annealing that this start gets."""
     work: Any
-    """What may still be spent on simulations."""
+    """What may still be spent."""
 
 
 class Exchange(eqx.Module):
     """Builds a set greedily, then gives each place in turn the best stimulus for it.
 
-    A closed-form objective scores the whole bank for every place. A simulated one chooses from a
-    shortlist, half of it the best by the closed-form surrogate and half random, and a swap
-    stands only if fresh simulations confirm it.
+    A closed-form objective scores a pool for every place: the whole bank if that is cheap, and
+    otherwise the best rows of one scan a sweep. A simulated one chooses from a shortlist, half of
+    it the best by the closed-form surrogate and half random, and a swap stands only if fresh
+    simulations confirm it.
 
     Args:
-        restarts: Further attempts from random sets. By default up to 32, fewer for large banks.
-        steps: The most sweeps over the set in one attempt.
-        effort: Scales the work that is spent on simulations, by default a few seconds' worth.
+        restarts: Further attempts from random sets. By default up to 32, as the work allows.
+        anneal: Sweeps at the start of each further attempt in which a worse stimulus may win,
+            ever more rarely. By default none where the objective adds over stimuli, and else 20.
+        steps: The most sweeps in one attempt, after any annealing.
+        effort: Scales the work on restarts and on refinement, by default a few seconds' worth.
 
     Example:
-        >>> search = cv.Exchange(restarts=100)
+        >>> search = cv.Exchange(restarts=100, anneal=50)
     """
 
     restarts: int | None = None
+    anneal: int | None = None
     steps: int = 20
     effort: float = 1.0
 
-    needs: ClassVar[str] = "scorer"
+    needs: ClassVar[str] = "pool"
 
     def __check_init__(self) -> None:
-        if self.restarts is not None:
-            require_count("restarts", self.restarts, least=0)
+        for name in ("restarts", "anneal"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name), least=0)
         require_count("steps", self.steps)
         require_number("effort", self.effort, 0)
 
@@ -61,32 +73,32 @@ class Exchange(eqx.Module):
         return 1
 
     def init(self, problem: Any, part: int, start: Trials | None) -> State:
-        restarts = self.restarts
-        if problem.noisy and start is not None:
-            restarts = 0  # The surrogate has had them.
-        elif restarts is None:
-            affordable = _MOST_RESTARTS if problem.noisy else _RESTART_WORK / problem.sweep_work
-            restarts = min(_MOST_RESTARTS, int(affordable))
+        refining = start is not None and (problem.noisy or not problem.additive)
+        restarts = 0 if refining else self._restarts(problem)
         trials = problem.start(0) if start is None else start
         # A sweep numbered -1 fills an empty set, and so is the greedy pass.
-        sweeps = np.int32(-1 if start is None and not problem.noisy else 0)
-        work = np.float64(self.effort * _SIMULATION_WORK)
-        return State.first(part, trials, _Memory(trials, np.int32(restarts), sweeps, work))
+        sweeps = -1 if start is None and not problem.noisy else 0
+        work = self.effort * _REFINING_WORK if refining or problem.noisy else np.inf
+        memory = _Memory(trials, *np.array([restarts, sweeps, 0], np.int32), np.float64(work))
+        return State.first(part, trials, memory)
 
     @one_at_a_time
     def step(self, problem: Any, state: State) -> State:
-        trials, attempts, sweeps, work = state.memory
+        trials, attempts, sweeps, hot, work = state.memory
         rng = problem.rng(state)
         if problem.noisy:
-            per_place = self.effort * _SIMULATION_WORK / problem.value_work / trials.size
+            per_place = self.effort * _REFINING_WORK / problem.value_work / len(problem.places)
             count = int(np.clip(per_place / 4, 8, 64))
             swept, figures, work = _simulated_sweep(problem, trials, count, work, rng)
-            value = state.value
+            value, spent = state.value, len(figures) < len(problem.places)
+        elif work * 4 < problem.sweep_work:
+            return state._replace(figures=np.zeros(0), done=np.True_)
         else:
-            filled = np.full(len(trials), sweeps >= 0, np.float32)
-            swept, value, figures = jax.device_get(_sweep(problem.scorer, trials, filled))
+            heat = _HEAT * max(0, 1 - sweeps / hot) if hot else 0
+            swept, value, figures = _exact_sweep(problem, trials, sweeps < 0, heat, rng)
+            work, spent = work - problem.sweep_work / 2, False
         # The history follows the best set: through every place, until another attempt begins.
-        if (trials == state.parameters).all():
+        if (trials == state.parameters).all() and not hot:
             state = state._replace(parameters=swept, value=value, figures=figures)
         elif (
             _beats(problem, swept, state.parameters, rng) if problem.noisy else value > state.value
@@ -94,27 +106,53 @@ class Exchange(eqx.Module):
             state = state._replace(parameters=swept, value=value, figures=figures[-1:])
         else:
             state = state._replace(figures=state.figures[-1:])
-        if sweeps < 0 or (sweeps + 1 < self.steps and (swept != trials).any()):
-            return state._replace(
-                step=state.step + 1, memory=_Memory(swept, attempts, sweeps + 1, work)
-            )
-        fresh = _Memory(problem.start(attempts), attempts - 1, np.int32(0), work)
-        spent = problem.noisy and len(figures) < trials.size
-        return state._replace(step=state.step + 1, memory=fresh, done=attempts == 0 or spent)
+        if sweeps < hot or (sweeps + 1 < hot + self.steps and (swept != trials).any()):
+            memory = _Memory(swept, attempts, sweeps + 1, hot, work)
+            return state._replace(step=state.step + 1, memory=memory)
+        hot = np.int32(self._annealing(problem))
+        memory = _Memory(problem.start(attempts), attempts - 1, np.int32(0), hot, work)
+        return state._replace(step=state.step + 1, memory=memory, done=attempts == 0 or spent)
+
+    def _annealing(self, problem: Any) -> int:
+        usual = 0 if problem.additive else _ANNEALING_SWEEPS
+        return 0 if problem.noisy else usual if self.anneal is None else self.anneal
+
+    def _restarts(self, problem: Any) -> int:
+        if self.restarts is not None:
+            return self.restarts
+        if problem.noisy:
+            return _MOST_RESTARTS
+        work = self.effort * (_ADDITIVE_WORK if problem.additive else _SEARCH_WORK)
+        each = problem.sweep_work * (_USUAL_SWEEPS + self._annealing(problem))
+        return int(np.clip(work / each, bool(self.anneal), _MOST_RESTARTS))
+
+
+def _exact_sweep(
+    problem: Any, trials: Trials, greedy: bool, heat: float, rng: np.random.Generator
+) -> tuple[Trials, np.ndarray, np.ndarray]:
+    pool, places = problem.pool(trials, rng), problem.places
+    filled = np.ones(len(trials), np.float32)
+    filled[places[:, 0]] = not greedy
+    luck = (heat * rng.gumbel(size=(len(places), _CONTENDERS))).astype(np.float32)
+    swept, value, figures = jax.device_get(
+        _sweep(pool, pool.within(trials), filled, places, luck if heat else None)
+    )
+    return pool.rows[swept], value, figures
 
 
 def _simulated_sweep(
     problem: Any, trials: Trials, count: int, work: float, rng: np.random.Generator
 ) -> tuple[Trials, np.ndarray, float]:
     """Visit places in random order, for as long as the work lasts."""
-    trials, figures = trials.copy(), []
-    for place in map(tuple, rng.permutation(list(np.ndindex(trials.shape)))):
+    trials, figures, pool = trials.copy(), [], None
+    for place in map(tuple, rng.permutation(problem.places)):
         if work < (count + 2 * CONFIRMATIONS) * problem.value_work:
             break
-        rows = problem.shortlist(trials, place, count, rng)
+        pool = pool or problem.pool(trials, rng)
+        rows = pool.shortlist(trials, place, count, rng)
         values = problem.try_rows(trials, place, rows, rng)
         work -= len(rows) * problem.value_work
-        best, figure = np.nanargmax(values), values[0]
+        best, figure = values.argmax(), values[0]
         if best != 0:
             pair = rows[[0, best]]
             again = np.array(
@@ -137,18 +175,31 @@ def _beats(problem: Any, new: Trials, old: Trials, rng: np.random.Generator) -> 
 
 
 @eqx.filter_jit
-def _sweep(scorer: Any, start: Trials, filled: np.ndarray) -> tuple[Array, Array, Array]:
-    def visit(carry: Any, place: Array) -> tuple[Any, tuple[Array, Array]]:
-        trials, weights = carry
+def _sweep(
+    pool: Any,
+    start: Trials,
+    filled: np.ndarray,
+    places: Int[np.ndarray, "place 2"],
+    luck: Float[np.ndarray, "place contender"] | None,
+) -> tuple[Array, Array, Array]:
+    def visit(carry: Any, task: Any) -> tuple[Any, tuple[Array, Array]]:
+        (trials, weights), (place, own_luck) = carry, task
         at = (place[0], place[1])
         weights = weights.at[place[0]].set(1)
-        values = scorer.scan(trials, weights, at)
+        values = pool.scan(trials, weights, at)
         best, current = jnp.argmax(values), trials[at]
-        gains = values[best] - 1e-6 * jnp.abs(values[best]) > values[current]
-        trials = trials.at[at].set(jnp.where(gains, best, current))
-        return (trials, weights), scorer.measure(trials, weights)
+        best = jnp.where(values[best] - 1e-6 * jnp.abs(values[best]) > values[current], best, current)
+        trials = trials.at[at].set(best if own_luck is None else _lucky(values, own_luck))
+        return (trials, weights), pool.scorer.measure(trials, weights)
 
-    places = jnp.array(list(np.ndindex(start.shape)))
     carry = (jnp.asarray(start), jnp.asarray(filled))
-    (trials, _), (values, figures) = jax.lax.scan(visit, carry, places)
+    (trials, _), (values, figures) = jax.lax.scan(visit, carry, (places, luck))
     return trials, values[-1], figures
+
+
+def _lucky(values: Float[Array, " row"], luck: Float[Array, " contender"]) -> Array:
+    """Draw one of the best rows by Boltzmann's law. The runners-up's spread is the unit of heat."""
+    top, rows = jax.lax.top_k(values, min(len(luck), len(values)))
+    possible = top > -1e36
+    spread = jnp.nan_to_num(jnp.std(top[1:], where=possible[1:]))
+    return rows[jnp.argmax(jnp.where(possible, top + spread * luck[: len(top)], top))]

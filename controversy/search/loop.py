@@ -36,24 +36,28 @@ Callback = Callable[[Progress], None]
 def climb(
     search: Search, problem: Problem, progress: Callback | None = None
 ) -> tuple[list[PyTree], list[Trace]]:
-    """Find each part's parameters: on the surrogate if there is one, then on the real objective.
+    """Find each part's parameters: on each surrogate in turn, and then on the real objective.
 
-    A part skips the second stage once it is accepted or the surrogate is saturated, and keeps
-    the second stage's result only if it is better.
+    A part skips the later stages once it is accepted or a surrogate is saturated, and keeps a
+    later stage's result only if it is better.
     """
-    first = problem.surrogate or problem
-    best, accepted, traces = _run(search, first, dict.fromkeys(range(problem.parts)), progress)
-    if first is not problem:
-        starts = {
-            part: state.parameters
-            for part, state in best.items()
-            if part not in accepted and not first.saturated(state)
-        }
-        refined, accepted, later = _run(search, problem, starts, progress)
-        traces += later
-        for part, state in refined.items():
-            if part in accepted or problem.improves(state, best[part]):
+    stages = [problem]
+    while (surrogate := stages[0].surrogate) is not None:
+        stages.insert(0, surrogate)
+    best: dict[int, State] = {}
+    traces: list[Trace] = []
+    starts: dict[int, PyTree] = dict.fromkeys(range(problem.parts))
+    for stage in stages:
+        found, accepted, own = _run(search, stage, starts, progress)
+        traces += own
+        for part, state in found.items():
+            if part not in best or part in accepted or stage.improves(state, best[part]):
                 best[part] = state
+        starts = {
+            part: best[part].parameters
+            for part, state in found.items()
+            if part not in accepted and not stage.saturated(state)
+        }
     return [best[part].parameters for part in range(problem.parts)], traces
 
 
