@@ -23,6 +23,11 @@ def _example_names(doctest_namespace):
     doctest_namespace.update(cv=cv, jax=jax, jnp=jnp, np=np, optax=optax)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["CONTROVERSY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _free_compiled_code():
     """Each compiled function holds memory mappings, and a process may only have so many."""

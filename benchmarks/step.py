@@ -23,7 +23,7 @@ def compare(ensemble: cv.Ensemble, networks: list, objective: cv.Objective, size
     setup = prepare(ensemble, cv.Pixels(), size, None, seed=0)
     goals = [
         Goal(part, setup.response, setup.roster)
-        for part in objective.split(setup.roster, 1000, None)
+        for part in objective.split(setup)
     ]
     problem, search = (
         Synthesis(goals, setup.ensemble, setup.space, size, 0).surrogate,

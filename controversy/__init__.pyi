@@ -14,6 +14,9 @@ from .api import Design as Design
 from .api import design as design
 from .api import evaluate as evaluate
 from .api import recover as recover
+from .extract import features as features
+from .fitting import fit_readout as fit_readout
+from .files.lines import read_lines as read_lines
 from .errors import InputError as InputError
 from .files.images import read_images as read_images
 from .models.ensemble import Ensemble as Ensemble

@@ -1,6 +1,10 @@
-"""Reading an array from a file. Nothing is unpickled."""
+"""Array files. Nothing is unpickled."""
 
+import contextlib
+import tempfile
 import zipfile
+from collections.abc import Iterator
+from typing import Any, BinaryIO
 from pathlib import Path
 
 import numpy as np
@@ -36,3 +40,23 @@ def read_array(path: Path, key: str | None = None) -> np.ndarray:
             f"{path} is not a whole NumPy file of plain numbers: it is cut short, holds Python "
             "objects, or has another format. Save a numeric array with numpy.save."
         ) from error
+
+
+class _Appender:
+    def __init__(self, file: BinaryIO):
+        self._file = file
+
+    def __setitem__(self, next_rows: slice, values: np.ndarray) -> None:
+        self._file.write(values.astype("<f4").tobytes())
+
+
+@contextlib.contextmanager
+def writing_rows(path: Path, shape: tuple[int, ...]) -> Iterator[Any]:
+    """Take float32 rows in order, and make them a `.npy` file once all are there."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as aside:
+        with Path(aside, path.name).open("wb") as file:
+            header: Any = {"descr": "<f4", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            yield _Appender(file)
+        Path(aside, path.name).replace(path)

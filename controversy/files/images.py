@@ -1,10 +1,14 @@
 """Reading a folder or zip of images on demand, and encoding PNGs."""
 
+import contextlib
 import dataclasses
+import functools
 import io
 import os
 import zipfile
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -31,14 +35,19 @@ class Images:
     def __len__(self) -> int:
         return len(self.names)
 
+    @functools.cached_property
+    def _rows(self) -> np.ndarray:
+        return np.arange(len(self))
+
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self), *self[:1].shape[1:])
 
     def __getitem__(self, index: Any) -> UInt8[np.ndarray, "... height width channel"]:
-        rows = np.arange(len(self))[index]
+        rows = self._rows[index]
         framed = dataclasses.replace(self, channels=self.channels or 3)
-        pictures = [framed.picture(row) for row in rows.ravel()]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # Pillow decodes without the GIL.
+            pictures = list(pool.map(framed.picture, rows.ravel()))
         for row, picture in zip(rows.ravel(), pictures, strict=True):
             if picture.shape != pictures[0].shape:
                 raise InputError(
@@ -51,21 +60,30 @@ class Images:
         """Fill in the size and channels, where they were left open."""
         return dataclasses.replace(self, size=self.size or size, channels=self.channels or channels)
 
+    def content(self, row: int) -> bytes:
+        with self._reading(row):
+            return (self.root / self.names[row]).read_bytes()
+
     def picture(self, row: int) -> UInt8[np.ndarray, "height width channel"]:
         """Read one image as it would be displayed."""
-        try:
-            content = io.BytesIO((self.root / self.names[row]).read_bytes())
+        content = io.BytesIO(self.content(row))
+        with self._reading(row):
             image = _opaque(ImageOps.exif_transpose(Image.open(content)))
-        except (OSError, ValueError, zipfile.BadZipFile, Image.DecompressionBombError) as error:
-            raise InputError(
-                f"{self.root / self.names[row]} cannot be read as an image "
-                f"({type(error).__name__}). Replace it or remove it."
-            ) from error
         if self.channels is not None:
             image = image.convert("L" if self.channels == 1 else "RGB")
         if self.size is not None:
             image = ImageOps.fit(image, self.size[::-1], Image.Resampling.BICUBIC)
         return np.atleast_3d(np.asarray(image))
+
+    @contextlib.contextmanager
+    def _reading(self, row: int) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, zipfile.BadZipFile, zlib.error, Image.DecompressionBombError) as error:
+            raise InputError(
+                f"{self.root / self.names[row]} cannot be read as an image "
+                f"({type(error).__name__}). Replace it or remove it."
+            ) from error
 
 
 def read_images(

@@ -4,10 +4,14 @@ A plain function, module or array needs no wrapper. The adapters here declare wh
 from outside: a model's input, the meaning of its output, and the names of its classes.
 """
 
+from controversy.models.encoder import encoder, layers
 from controversy.models.flax import flax
+from controversy.models.huggingface import huggingface
+from controversy.models.open_clip import open_clip
+from controversy.models.text_input import TextInput
 from controversy.models.image_input import ImageInput
 from controversy.models.model import Model, black_box, function
-from controversy.models.stored import Stored, stored
+from controversy.models.stored import Stored, rdm, stored
 from controversy.models.timm import timm
 from controversy.models.torch import torch
 
@@ -17,6 +21,12 @@ __all__ = [
     "Stored",
     "black_box",
     "flax",
+    "encoder",
+    "layers",
+    "huggingface",
+    "open_clip",
+    "rdm",
+    "TextInput",
     "function",
     "stored",
     "timm",

@@ -15,6 +15,10 @@ from controversy.models.image_input import ImageInput
 from controversy.models.text_input import TextInput
 from controversy.roster import Output
 
+Input = ImageInput | TextInput | None
+FINAL_OUTPUT = "final-output"
+"""A network's own output, as a layer. No attribute can have this name."""
+
 
 def as_labels(labels: Sequence[str] | None) -> tuple[str, ...] | None:
     return None if labels is None else tuple(map(str, labels))
@@ -29,7 +33,8 @@ class Model(eqx.Module):
     """A function from a batch of stimuli to predictions, with what it declares about both.
 
     Attributes:
-        apply: The function. Arrays inside it are passed to compiled code as arguments.
+        apply: The function. Arrays inside it are passed to compiled code as arguments. A
+            network also has `layers`, `tapped(layers)` and `identity()`.
         input: How to prepare images or text. Without it, stimuli are passed as they are.
         output: What the predictions are.
         labels: The names of the classes or channels.
@@ -39,8 +44,8 @@ class Model(eqx.Module):
             gradient. `"untried"` is a plain function that has not been probed yet.
     """
 
-    apply: Callable[[Any], Any]
-    input: ImageInput | TextInput | None = None
+    apply: Any
+    input: Input = None
     output: Output | None = None
     labels: tuple[str, ...] | None = eqx.field(default=None, static=True, repr=False)
     runs: Literal["jax", "torch", "numpy", "untried"] = "untried"
@@ -49,10 +54,18 @@ class Model(eqx.Module):
     def __check_init__(self) -> None:
         require_output(self.output)
 
+    @property
+    def about(self) -> str:
+        """Says which layer, pooling and readout it has, if any."""
+        return getattr(self.head, "about", "")
+
     def __call__(self, stimuli: Shaped[ArrayLike, "stimulus ..."]) -> Shaped[Array, "stimulus ..."]:
         return self.finish(self.trunk(stimuli))
 
     def trunk(self, stimuli: Shaped[ArrayLike, "stimulus ..."]) -> Any:
+        text = isinstance(stimuli, np.ndarray) and stimuli.dtype.kind == "U"
+        if text and self.runs in ("jax", "torch") and not isinstance(self.input, TextInput):
+            raise InputError("It does not read text. Give it images, or use a text model.")
         if self.runs == "jax" and not isinstance(self.input, TextInput):
             return _compiled(self.apply, self.input, stimuli)
         given = stimuli if self.input is None else self.input(stimuli)

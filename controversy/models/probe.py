@@ -118,8 +118,17 @@ def _transposed(name: str, table: np.ndarray, rows: int) -> str:
 def _check_labels(ensemble: Ensemble) -> None:
     named = [entry for entry in ensemble.entries if entry.model.labels and not entry.parametric]
     for entry in named:
-        if entry.model.labels != named[0].model.labels:
+        if not _same_classes(entry.model.labels or (), named[0].model.labels or ()):
             raise InputError(
                 f"{entry.name} and {named[0].name} name different classes. Every model must "
                 "predict the same classes, in the same order."
             )
+
+
+def _same_classes(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Libraries spell a few of a thousand names differently, but never move one."""
+    if len(first) != len(second):
+        return False
+    unlike = [(a, b) for a, b in zip(first, second, strict=True) if a != b]
+    moved = {a for a, _ in unlike} & {b for _, b in unlike}
+    return len(unlike) <= len(first) // 50 and not moved

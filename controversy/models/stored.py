@@ -9,6 +9,7 @@ import numpy as np
 from controversy.errors import InputError
 from controversy.models.model import as_labels, require_output
 from controversy.roster import Output
+from controversy.rsa.matrices import side_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -18,6 +19,7 @@ class Stored:
     array: np.ndarray = dataclasses.field(repr=False)
     output: Output | None = None
     labels: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
+    about: str = ""
 
 
 def stored(
@@ -42,3 +44,21 @@ def stored(
             "module, or an array of real numbers with a row for each stimulus."
         )
     return Stored(values, output, as_labels(labels))
+
+
+def rdm(array: Any) -> Stored:
+    """Declare that an array is a model's RDM over the bank, square or condensed.
+
+    Example:
+        >>> cv.models.rdm([1.0, 2.0, 3.0]).array.shape
+        (3, 3)
+    """
+    from scipy.spatial.distance import squareform
+
+    values = np.squeeze(stored(array).array)
+    if values.ndim == 1:
+        side_of(len(values))
+        values = squareform(values.astype(np.float64), checks=False)
+    if values.ndim != 2 or len(values) != values.shape[1]:
+        raise InputError(f"An RDM is square or condensed, but this one has shape {values.shape}.")
+    return Stored(values, "rdm")

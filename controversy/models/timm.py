@@ -1,7 +1,7 @@
 """Pretrained classifiers from timm."""
 
-from controversy.errors import InputError, unknown
-from controversy.models.extras import require
+from controversy.errors import unknown
+from controversy.models.extras import fetching, require
 from controversy.models.image_input import ImageInput
 from controversy.models.model import Model
 from controversy.models.torch import torch
@@ -21,13 +21,8 @@ def timm(name: str) -> Model:
         known = library.list_pretrained()
         if name not in known and not any(other.startswith(f"{name}.") for other in known):
             raise unknown("timm model", name, known)
-    try:
+    with fetching(f"timm:{name}"):
         network = library.create_model(name, pretrained=True)
-    except (OSError, RuntimeError) as error:
-        raise InputError(
-            f"The weights of timm:{name} could not be loaded. Check the connection to "
-            f"huggingface.co. The cause: {str(error).strip().splitlines()[0]}"
-        ) from error
     config = library.data.resolve_model_data_config(network)
     channels, *size = config["input_size"]
     interpolation = "bilinear" if config["interpolation"] == "bilinear" else "bicubic"
@@ -42,4 +37,5 @@ def timm(name: str) -> Model:
         ),
         output="logits" if network.num_classes else "features",
         labels=labels,
+        classifier=network.get_classifier() if network.num_classes else None,
     )

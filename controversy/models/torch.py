@@ -1,22 +1,24 @@
 """PyTorch modules, behind one differentiable bridge."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import equinox as eqx
 
 from controversy.models.extras import require
 from controversy.models.image_input import ImageInput
-from controversy.models.model import Model, as_labels
+from controversy.models.model import Input, Model, as_labels
 from controversy.roster import Output
 
 
 def torch(
     module: Any,
     *,
-    input: ImageInput | None = None,
+    input: Input = None,
     output: Output | None = None,
     labels: Sequence[str] | None = None,
+    call: Callable[[Any, Any], Any] | None = None,
+    classifier: Any = None,
 ) -> Model:
     """Wrap a PyTorch module, so that `jax.grad` passes through it (outside `jax.jit`).
 
@@ -25,15 +27,18 @@ def torch(
 
     Args:
         module: A `torch.nn.Module`, or any function from a tensor to a tensor.
-        input: How to prepare images.
+        input: How to prepare images or text.
         output: What the predictions are.
         labels: The names of the classes or channels.
+        call: Takes the module and a batch, if `module(batch)` is not the way to run it.
+        classifier: Its last submodule, whose input then becomes the default layer, `pre-logits`.
     """
     require("torch")
     from controversy.models.bridge import Bridge
 
     # The bridge permutes the axes as a view, which leaves the memory in the order that is fastest.
-    channels_first = input is None or input.layout in (None, "CHW")
-    if input is not None and channels_first:
+    channels_first = getattr(input, "layout", None) in (None, "CHW")
+    if isinstance(input, ImageInput) and channels_first:
         input = eqx.tree_at(lambda i: i.layout, input, "HWC", is_leaf=lambda leaf: leaf is None)
-    return Model(Bridge(module, channels_first), input, output, as_labels(labels), "torch")
+    bridge = Bridge(module, channels_first, call, classifier)
+    return Model(bridge, input, output, as_labels(labels), "torch")

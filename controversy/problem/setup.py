@@ -93,7 +93,9 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
     stimuli: Rows | np.ndarray | None
     if isinstance(space, Bank):
         space = dataclasses.replace(space, stimuli=framed(space.stimuli, *ensemble.frame))
-        ensemble, stimuli = _for_bank(ensemble, space, reference)
+        if reference is not None:
+            raise InputError("A bank is its own reference. Leave out `reference`.")
+        ensemble, stimuli = probe_on_bank(ensemble, space)
         samples = None
     else:
         space = _for_synthesis(ensemble, space)
@@ -210,9 +212,7 @@ def _require_unit_range(images: np.ndarray) -> None:
         )
 
 
-def _for_bank(ensemble: Ensemble, bank: Bank, reference: Any) -> tuple[Ensemble, Rows | None]:
-    if reference is not None:
-        raise InputError("A bank is its own reference. Leave out `reference`.")
+def probe_on_bank(ensemble: Ensemble, bank: Bank) -> tuple[Ensemble, Rows | None]:
     if not ensemble.runnable:
         return probe(ensemble, np.empty(0)), None
     if (rows := bank.rows) is None:
@@ -220,7 +220,8 @@ def _for_bank(ensemble: Ensemble, bank: Bank, reference: Any) -> tuple[Ensemble,
             f"Model {next(iter(ensemble.runnable))} needs stimuli to run on. Give them to the "
             "bank: cv.Bank(stimuli), --images PATH or --sentences FILE."
         )
-    if rows[:1].dtype.kind != "U" and any(isinstance(m.input, ImageInput) for m in ensemble.runnable.values()):
+    sees = any(isinstance(model.input, ImageInput) for model in ensemble.runnable.values())
+    if sees and not (rows.is_text or hasattr(rows.source, "picture")):
         _require_unit_range(rows[:: max(1, len(rows) // 16)])
     return probe(ensemble, rows[:2]), rows
 

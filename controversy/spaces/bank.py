@@ -27,6 +27,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.source)
 
+    @property
+    def is_text(self) -> bool:
+        return getattr(self.source, "dtype", np.dtype(float)).kind == "U"
+
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         rows = np.asarray(self.source[index])
         if rows.dtype.kind not in "biufU":
@@ -81,8 +85,8 @@ class Bank:
         """Each stimulus's file name or text, if it has one."""
         if self.stimuli is None or hasattr(self.stimuli, "names"):
             return getattr(self.stimuli, "names", ())
-        source = Rows(self.stimuli).source
-        return source.tolist() if getattr(source, "dtype", np.dtype(float)).kind == "U" else ()
+        rows = Rows(self.stimuli)
+        return rows.source.tolist() if rows.is_text else ()
 
     @property
     def rows(self) -> Rows | None:

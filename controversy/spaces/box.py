@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 from controversy.errors import InputError
 
 Points = Float[Array, "stimulus dimension"]
-_COLUMNS = {"stimulus", "index", "file", "separation", "score", "status"}
+_COLUMNS = {"stimulus", "index", "file", "separation", "score", "status", "neuron"}
 
 
 class Box(eqx.Module):

@@ -1,0 +1,119 @@
+"""Fitting a readout to pilot data."""
+
+import dataclasses
+from typing import Any, get_args
+
+import equinox as eqx
+import numpy as np
+
+from controversy.errors import InputError, require_choice, require_count
+from controversy.extract import Cache, features
+from controversy.models.ensemble import as_model
+from controversy.models.hypotheses import Instances, Layers
+from controversy.models.readouts import Kind, fit
+from controversy.models.stored import Stored
+from controversy.noise import as_pilot
+from controversy.roster import Output
+from controversy.spaces.bank import bank_rows
+from controversy.statistic import Gather, all_rows
+
+_OUTPUTS: dict[str, Output] = {"poisson": "rates", "softmax": "logits"}
+
+
+def fit_readout(
+    model: Any,
+    pilot: Any,
+    stimuli: Any = None,
+    *,
+    kind: Kind = "ridge",
+    instances: int = 1,
+    seed: int = 0,
+    cache: Cache = True,
+) -> Any:
+    """Turn features into an encoding model of the channels that a pilot measured.
+
+    An array of features gives stored predictions for all its rows. A network gives a model with
+    a gradient. Source: the review's Table 1 and section 4.4.
+
+    Args:
+        model: An array of features, any model, or `Layers` or `Instances` of those.
+        pilot: Responses as `[stimulus, channel]`, or with repeats first. For a softmax, the
+            answers of each class, or one class's index for each stimulus.
+        stimuli: What the pilot showed. For an array these are rows, by default all.
+        kind: `"ridge"`; `"separable"`, where each channel has weights over positions times weights
+            over features; `"poisson"`, which gives rates; or `"softmax"`, which gives logits.
+        instances: With more than one, the result is `Instances` that are fitted to bootstrap
+            weightings of the pilot, so that a design allows for the readout's uncertainty.
+        seed: Fixes the folds and the weightings.
+        cache: As in `features`.
+
+    Example:
+        >>> x = np.random.default_rng(0).normal(size=(100, 3))
+        >>> fitted = cv.fit_readout(x, 2 * x[:50, :1], np.arange(50))
+        >>> bool(np.allclose(fitted.array, 2 * x[:, :1], atol=0.01))
+        True
+    """
+    require_choice("readout", kind, get_args(Kind))
+    require_count("instances", instances, most=256)
+    require_count("seed", seed, least=0)
+
+    def again(inner: Any) -> Any:
+        return fit_readout(inner, pilot, stimuli, kind=kind, instances=instances, seed=seed, cache=cache)
+
+    if isinstance(model, Layers):
+        return Layers(**{name: again(layer) for name, layer in model.models.items()})
+    if isinstance(model, Instances):
+        return Instances(*map(again, model.models), held_out=model.held_out)
+    responses, model = _responses(kind, pilot), as_model(model)
+    if isinstance(model, Stored):
+        table = model.array[bank_rows(stimuli, len(model.array))]
+    elif stimuli is None:
+        raise InputError("Give the stimuli that the pilot showed, so that the model can run on them.")
+    else:
+        table = features(model, stimuli, cache=cache)
+    if len(table) != len(responses):
+        raise InputError(
+            f"The pilot has responses to {len(responses)} stimuli, but {len(table)} are said to "
+            "have been shown. Its rows must be stimuli; say which were shown."
+        )
+    if not np.isfinite(table).all():
+        raise InputError("The features of the pilot's stimuli hold NaN or infinity.")
+    maps = np.asarray(table, np.float64).reshape(len(table), _positions(kind, model, table), -1)
+    each: list[Any] = []
+    for readout in fit(kind, maps, responses, instances, np.random.default_rng(seed)):
+        output = _OUTPUTS.get(kind)
+        if isinstance(model, Stored):
+            predicted = np.asarray(all_rows(Gather(eqx.Partial(_of_first, readout)), [model.array]))
+            each.append(Stored(predicted, output, None, ", ".join(filter(None, [model.about, readout.about]))))
+        else:
+            head = dataclasses.replace(readout, earlier=model.head)
+            each.append(dataclasses.replace(model, head=head, output=output, labels=None))
+    return each[0] if instances == 1 else Instances(*each)
+
+
+def _of_first(readout: Any, tables: Any) -> Any:
+    return readout(tables[0])
+
+
+def _responses(kind: Kind, pilot: Any) -> np.ndarray:
+    given = np.asarray(pilot)
+    if given.ndim == 1 and kind == "softmax" and given.dtype.kind in "iu" and given.min() >= 0:
+        given = np.eye(given.max() + 1)[given]
+    runs = as_pilot(given[:, None] if given.ndim == 1 else given)
+    if kind in _OUTPUTS and runs.min() < 0:
+        raise InputError(f"A {kind} readout is fitted to counts, but the pilot has {runs.min():g}.")
+    return runs.sum(axis=0) if kind == "softmax" else runs.mean(axis=0)
+
+
+def _positions(kind: Kind, model: Any, table: np.ndarray) -> int:
+    if kind != "separable":
+        return 1
+    if table.ndim > 2:
+        return table[0].size // table.shape[-1]
+    head = getattr(model, "head", None)
+    if isinstance(side := getattr(head, "pool", None), int) and head.project is None:
+        return side**2
+    raise InputError(
+        "A separable readout needs maps: an array [stimulus, height, width, feature], or an "
+        "encoder that is pooled to a grid, such as pool=7."
+    )
