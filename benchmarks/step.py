@@ -21,10 +21,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 def compare(ensemble: cv.Ensemble, networks: list, objective: cv.Objective, size: int) -> None:
     setup = prepare(ensemble, cv.Pixels(), size, None, seed=0)
-    goals = [
-        Goal(part, setup.response, setup.roster)
-        for part in objective.split(setup)
-    ]
+    goals = [Goal(part, setup.response, setup.roster) for part in objective.split(setup)]
     problem, search = (
         Synthesis(goals, setup.ensemble, setup.space, size, 0).surrogate,
         cv.Gradient(),

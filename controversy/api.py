@@ -213,6 +213,16 @@ def evaluate(ensemble: Ensemble, stimuli: Any, objective: Objective, *, seed: in
     return rate(goal, ensemble.predict(stimuli), key_from(rng_for(seed, Stream.SEARCH)))[0]
 
 
+def check_bank(ensemble: Ensemble, bank: Bank, objective: Objective, size: int | None) -> None:
+    """Refuse what is plainly wrong before any network has run over a bank."""
+    _check_request(ensemble, objective, 0, 0.1)
+    if size is not None:
+        require_count("size", size, most=MOST_TRIALS)
+        _check_size(ensemble.response, size)
+        unspaced = dataclasses.replace(bank, apart=0.0)
+        Constraints.of(unspaced, [np.zeros((len(bank.stimuli), 1))], size * ensemble.response.slots)
+
+
 def _check_request(ensemble: Ensemble, objective: Objective, seed: int, precision: float) -> None:
     if not isinstance(ensemble, Ensemble):
         raise InputError("Give the models as cv.Ensemble({name: model, ...}, response).")

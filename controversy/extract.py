@@ -46,7 +46,7 @@ def features(
     its new stimuli.
 
     Args:
-        model: Any model, usually from `cv.models.encoder`. A network's name gives its default layer.
+        model: Any model, usually from `cv.models.encoder`. A name gives the default layer.
         stimuli: What a `cv.Bank` takes, or the path of a folder, a zip or a text file.
         out: A `.npy` file to stream the rows to, and to map the result from. Each of several
             layers gets `FILE-LAYER.npy`.
@@ -84,7 +84,9 @@ def with_stored_networks(
     for entry in ensemble.entries:
         if any(entry is own for own in cached):
             table = next(tables)
-            logits = hasattr(ensemble.response, "log_odds") and not entry.parametric and table.min() < 0
+            logits = (
+                hasattr(ensemble.response, "log_odds") and not entry.parametric and table.min() < 0
+            )
             entry = dataclasses.replace(
                 entry,
                 model=Stored(table, None, entry.model.labels, entry.model.about),
@@ -119,9 +121,13 @@ def _tabulate(
         if paths is None:
             sinks = tables = [np.empty(shape, np.float32) for shape in shapes]
         else:
-            sinks = [stack.enter_context(writing_rows(*own)) for own in zip(paths, shapes, strict=True)]
+            sinks = [
+                stack.enter_context(writing_rows(*own)) for own in zip(paths, shapes, strict=True)
+            ]
         batch = ensemble.batch(rows.shape[1:])
-        window = min(batch * _BATCHES_AT_ONCE, 4096, max(batch, 2**25 // sum(w.size for w in witnesses)))
+        window = min(
+            batch * _BATCHES_AT_ONCE, 4096, max(batch, 2**25 // sum(w.size for w in witnesses))
+        )
         for start in range(0, len(rows), window):
             some = np.arange(start, min(start + window, len(rows)))
             try:
@@ -145,7 +151,11 @@ def _witness(rows: Rows) -> np.ndarray:
 
 
 def _shelves(
-    ensemble: Ensemble, rows: Rows, witnesses: Sequence[np.ndarray], cache: Cache, stack: contextlib.ExitStack
+    ensemble: Ensemble,
+    rows: Rows,
+    witnesses: Sequence[np.ndarray],
+    cache: Cache,
+    stack: contextlib.ExitStack,
 ) -> list[Shelf | None]:
     weights: dict[int, bytes] = {}
     shelves: list[Shelf | None] = []
@@ -169,7 +179,11 @@ def _window(
     known: list[dict[Any, np.ndarray]] = [own.get(keys) if own else {} for own in shelves]
     lacking = [index for index, own in enumerate(known) if len(own) < len(set(keys))]
     needed = ensemble.with_entries([ensemble.entries[index] for index in lacking])
-    missing = {key: row for key, row in zip(keys, some, strict=True) if any(key not in own for own in known)}
+    missing = {
+        key: row
+        for key, row in zip(keys, some, strict=True)
+        if any(key not in own for own in known)
+    }
     order = list(missing)
     if rows.is_text:  # Sentences of like length need little padding.
         order.sort(key=lambda key: len(rows.source[missing[key]]))

@@ -58,7 +58,9 @@ def fit_readout(
     require_count("seed", seed, least=0)
 
     def again(inner: Any) -> Any:
-        return fit_readout(inner, pilot, stimuli, kind=kind, instances=instances, seed=seed, cache=cache)
+        return fit_readout(
+            inner, pilot, stimuli, kind=kind, instances=instances, seed=seed, cache=cache
+        )
 
     if isinstance(model, Layers):
         return Layers(**{name: again(layer) for name, layer in model.models.items()})
@@ -68,7 +70,9 @@ def fit_readout(
     if isinstance(model, Stored):
         table = model.array[bank_rows(stimuli, len(model.array))]
     elif stimuli is None:
-        raise InputError("Give the stimuli that the pilot showed, so that the model can run on them.")
+        raise InputError(
+            "Give the stimuli that the pilot showed, so that the model can run on them."
+        )
     else:
         table = features(model, stimuli, cache=cache)
     if len(table) != len(responses):
@@ -84,7 +88,11 @@ def fit_readout(
         output = _OUTPUTS.get(kind)
         if isinstance(model, Stored):
             predicted = np.asarray(all_rows(Gather(eqx.Partial(_of_first, readout)), [model.array]))
-            each.append(Stored(predicted, output, None, ", ".join(filter(None, [model.about, readout.about]))))
+            each.append(
+                Stored(
+                    predicted, output, None, ", ".join(filter(None, [model.about, readout.about]))
+                )
+            )
         else:
             head = dataclasses.replace(readout, earlier=model.head)
             each.append(dataclasses.replace(model, head=head, output=output, labels=None))
@@ -110,7 +118,7 @@ def _positions(kind: Kind, model: Any, table: np.ndarray) -> int:
         return 1
     if table.ndim > 2:
         return table[0].size // table.shape[-1]
-    head = getattr(model, "head", None)
+    head: Any = getattr(model, "head", None)
     if isinstance(side := getattr(head, "pool", None), int) and head.project is None:
         return side**2
     raise InputError(

@@ -149,7 +149,9 @@ class Roster(eqx.Module):
         return dataclasses.replace(self, sources=(*generating, *scoring))
 
     def _candidate_keys(self) -> list[tuple[int, tuple[int, ...]]]:
-        return sorted({(source.hypothesis, source.layer) for source in self.sources if source.scored})
+        return sorted(
+            {(source.hypothesis, source.layer) for source in self.sources if source.scored}
+        )
 
     def _each(self, values: Sequence[Any]) -> np.ndarray:
         return np.repeat(values, [source.members for source in self.sources], axis=0)

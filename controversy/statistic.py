@@ -134,7 +134,9 @@ class Then(eqx.Module):
     def summarise(self, rows: PyTree, trials: Trials, weights: Weights) -> PyTree:
         return self.function(self.inner.summarise(rows, trials, weights))
 
-    def swap(self, rows: PyTree, trials: Trials, weights: Weights, place: Any, row: Array) -> PyTree:
+    def swap(
+        self, rows: PyTree, trials: Trials, weights: Weights, place: Any, row: Array
+    ) -> PyTree:
         return self.function(swap(self.inner, rows, trials, weights, place, row))
 
     def work(self, stimuli: int) -> float:

@@ -13,7 +13,6 @@ import truth
 from scipy import special, stats
 
 import controversy as cv
-from controversy.analysis.recovery import Experiments, estimate
 from controversy.statistic import recompute, swap
 
 
@@ -151,7 +150,10 @@ def test_pair_trials_by_synthesis():
 
 
 RATES = np.random.default_rng(2).uniform(1, 8, (4, 2, 1))
-TWO_EACH = cv.Ensemble({"a": cv.Instances(*RATES[:2], held_out=0), "b": cv.Instances(*RATES[2:], held_out=0)}, cv.Poisson())
+TWO_EACH = cv.Ensemble(
+    {"a": cv.Instances(*RATES[:2], held_out=0), "b": cv.Instances(*RATES[2:], held_out=0)},
+    cv.Poisson(),
+)
 
 
 def test_two_instances_are_a_mixture():
@@ -165,7 +167,9 @@ def test_two_instances_are_a_mixture():
 
 
 def test_an_instance_can_be_held_out():
-    ensemble = cv.Ensemble({"a": cv.Instances(*RATES[1::-1]), "b": cv.Instances(*RATES[:1:-1])}, cv.Poisson())
+    ensemble = cv.Ensemble(
+        {"a": cv.Instances(*RATES[1::-1]), "b": cv.Instances(*RATES[:1:-1])}, cv.Poisson()
+    )
     a, scored_a, b, scored_b = truth.poisson_table(RATES)
     expected = (a @ (scored_a > scored_b) + b @ (scored_b > scored_a)) / 2
     assert cv.recover(ensemble, precision=0.003).accuracy == pytest.approx(expected, abs=0.004)

@@ -1,4 +1,4 @@
-"""How alike the models' RDMs, or their ratings, are on a set and on random sets (review, Fig. 4)."""
+"""How alike the models' RDMs or ratings are on a set and on random sets (review, Fig. 4)."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -36,7 +36,11 @@ class Agreement:
     values: Float[np.ndarray, "2 model entry"]
 
     def as_data(self) -> dict[str, Any]:
-        return {"comparator": self.comparator, "chosen": self.chosen.tolist(), "random": self.random.tolist()}
+        return {
+            "comparator": self.comparator,
+            "chosen": self.chosen.tolist(),
+            "random": self.random.tolist(),
+        }
 
 
 def agreement(

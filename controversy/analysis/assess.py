@@ -148,6 +148,7 @@ def _settings(setup: Setup, objective: Objective, count: int) -> dict[str, Any]:
         space["presentation"]["jitter"] = setup.space.presentation.reach(setup.space.size)
     return {
         "priors": dict(zip(roster.names, roster.priors, strict=True)),
+        "encoders": {e.name: e.model.about for e in setup.ensemble.entries if e.model.about},
         "response": settings_of(setup.response),
         "noise_assumed": _assumed(setup),
         "held_out": [entry.name for entry in setup.ensemble.entries if entry.held_out],

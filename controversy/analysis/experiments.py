@@ -83,7 +83,9 @@ def with_random_sets(setup: Setup, response: Any, shown: Shown, count: int) -> E
 
 def random_sets(setup: Setup, count: int) -> Callable[[np.random.Generator], np.ndarray]:
     rules = setup.constraints or Constraints.none(len(setup.tables[0]), count)
-    return dataclasses.replace(rules, replace=count > len(rules.usable) or (rules.replace and bool(rules.quotas))).random
+    return dataclasses.replace(
+        rules, replace=count > len(rules.usable) or (rules.replace and bool(rules.quotas))
+    ).random
 
 
 def _experiments(

@@ -63,13 +63,17 @@ def _for_ceiling(setup: Setup, reference: Shown, count: int) -> float:
 
     rng, draw = rng_for(setup.seed, Stream.NOISE), random_sets(setup, count)
     sets = [draw(rng) for _ in range(int(np.clip(1280 // count, 4, 64)))]
-    stats = [_summarise(setup.response, setup.roster, [t[s] for t in reference.saved]) for s in sets]
+    stats = [
+        _summarise(setup.response, setup.roster, [t[s] for t in reference.saved]) for s in sets
+    ]
     keys, wanted = [key_from(rng) for _ in sets], setup.response.ceiling
 
     def ceiling(log_sd: float) -> float:
         response = setup.response.with_noise(math.exp(log_sd))
         rate = eqx.filter_jit(type(response).reliability)
-        return float(np.mean([rate(response, s, setup.roster, k) for s, k in zip(stats, keys, strict=True)]))
+        return float(
+            np.mean([rate(response, s, setup.roster, k) for s, k in zip(stats, keys, strict=True)])
+        )
 
     low, high = math.log(1e-2), math.log(1e3)
     if not (lowest := ceiling(high)) < wanted < (highest := ceiling(low)):

@@ -26,7 +26,11 @@ def _plain(value: Any) -> Any:
         # By way of text, so that a float32 0.1 does not become 0.10000000149.
         return (array.astype(str).astype(float) if array.dtype.kind == "f" else array).tolist()
     if type(value) in (list, tuple, range):
-        return [_plain(item) for item in value] if len(value) <= _MOST_NUMBERS else f"{len(value)} items"
+        return (
+            [_plain(item) for item in value]
+            if len(value) <= _MOST_NUMBERS
+            else f"{len(value)} items"
+        )
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if dataclasses.is_dataclass(value):

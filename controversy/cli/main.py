@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # JAX would otherwise take most of a GPU's memory, and leave PyTorch too little.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
-        _run(arguments)
+        (_inspect if arguments.command in ("features", "layers") else _run)(arguments)
     except (InputError, OSError) as error:
         print(f"controversy: error: {error}", file=sys.stderr)
         return 2
@@ -27,6 +27,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("controversy: stopped.", file=sys.stderr)
         return 130
     return 0
+
+
+def _inspect(arguments: argparse.Namespace) -> None:
+    from controversy.cli import networks
+    from controversy.study.run import counting
+
+    if arguments.command == "layers":
+        print(networks.layers(arguments))
+        return
+    with _progress() as progress:
+        written = networks.features(arguments, counting(progress))
+    print(written)
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -70,13 +82,15 @@ def _progress() -> Iterator[Any]:
     ) as bar:
 
         def show(step: Any) -> None:
-            text = (
-                f"Searching: {step.label} {step.figure:.4g}, {step.finished} of {step.parts} done"
-            )
             finished = step.finished == step.parts
-            bar.set_description_str(
-                "Simulating experiments" if finished else text, refresh=finished and terminal
-            )
+            if step.figure is None:
+                text = f"{step.label}: {step.finished:,} of {step.parts:,} stimuli"
+            elif finished:
+                text = "Simulating experiments"
+            else:
+                text = f"Searching: {step.label} {step.figure:.4g}"
+                text += f", {step.finished} of {step.parts} done"
+            bar.set_description_str(text, refresh=finished and terminal)
             bar.update()
 
         yield show

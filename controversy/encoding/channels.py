@@ -84,7 +84,9 @@ class Channels(eqx.Module):
 
     def draw(self, key: PRNGKeyArray, draws: int, stimuli: int) -> Draws:
         # Averaging subjects' RDMs pools their channels, unless each RDM is normalised first.
-        groups, pooled = (self.subjects, 1) if self.distance == "correlation" else (1, self.subjects)
+        groups, pooled = (
+            (self.subjects, 1) if self.distance == "correlation" else (1, self.subjects)
+        )
         keys, shape = jax.random.split(key, 3), (draws, groups, stimuli, -1)
         count, spare = self.count * pooled, self.repeats - 1
 
@@ -92,7 +94,7 @@ class Channels(eqx.Module):
             """Draw Z such that ZZ' is a sum of outer products, each with its axis's variance."""
             if variances.ndim:
                 normals = jax.random.normal(key, (*shape[:3], freedom))
-                return normals * jnp.sqrt(jnp.resize(variances / count, freedom))
+                return normals * jnp.sqrt(jnp.resize(variances / count, (freedom,)))
             normals = wishart_factor(key, draws * groups, stimuli, freedom).reshape(shape)
             return normals * jnp.sqrt(variances / count)
 
@@ -102,7 +104,10 @@ class Channels(eqx.Module):
         if self.constant is None:
             freedom = count - (self.distance == "correlation")
             return Draws(factor(keys[0], freedom, self.weights), 0.0, correction, self.of_mean)
-        both = factor(keys[0], count, self.weights), factor(keys[1], count, self.weights * self.of_mean)
+        both = (
+            factor(keys[0], count, self.weights),
+            factor(keys[1], count, self.weights * self.of_mean),
+        )
         if self.distance == "correlation":
             unit = self.constant / jnp.sqrt(jnp.sum(self.constant**2) + 1e-30)
             both = jax.tree.map(lambda z: z - jnp.sum(z * unit, -1, keepdims=True) * unit, both)

@@ -47,7 +47,9 @@ class Bhattacharyya(OverPatterns):
         means = 0 if self.centre else self.channels * (1 + stimuli / 25)
         return len(self.roster.rival_members[0]) * (stimuli * (2 + stimuli / 25) + means + 10)
 
-    def _parts(self, rows: Patterns, chosen: Array, others: Weights, row: Array) -> tuple[Array, Array]:
+    def _parts(
+        self, rows: Patterns, chosen: Array, others: Weights, row: Array
+    ) -> tuple[Array, Array]:
         """Give the distances for the others, and what `row` adds."""
         a, b = self.roster.rival_members
         # Each member's own matrices, and then each pair's average.
@@ -144,7 +146,9 @@ class WorstCase(eqx.Module):
 
     def _pair(self, truth: Kernels, rival: Kernels) -> Array:
         drawn = truth.grams * (not self.free_truth) + rival.grams * (not self.free_rival)
-        gap = self.channels * drawn + (0 if truth.means is None else outer(truth.means - rival.means))
+        gap = self.channels * drawn
+        if truth.means is not None and rival.means is not None:
+            gap += outer(truth.means - rival.means)
         if not (self.free_truth or self.free_rival):
             return jnp.trace(gap)
         free = truth.grams * self.free_truth + rival.grams * self.free_rival

@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from controversy.errors import InputError, require_count, require_flags, require_number
 from controversy.encoding import weighted
 from controversy.encoding.channels import Channels, Draws, independent_axes
 from controversy.encoding.divergences import pattern_divergences
 from controversy.encoding.embedding import Embedding, embed_features, embed_rdm
 from controversy.encoding.moments import WhitenedMoments, listed_moments, whole_moments
 from controversy.encoding.products import Grams, Kernels, SetKernels
+from controversy.errors import InputError, require_count, require_flags, require_number
 from controversy.noise import relative_covariance, whitener
 from controversy.responses import sampling
 from controversy.responses.protocol import Reference, Simulation, tally
@@ -102,7 +102,9 @@ class Geometry(eqx.Module):
         noise = noise if pilot is None else relative_covariance(pilot)
         self.noise, self.axes = _noise_fields(noise, channels)
         if channels is None:
-            channels = DEFAULT_CHANNELS if self.noise is None or not self.noise.ndim else len(self.noise)
+            channels = (
+                DEFAULT_CHANNELS if self.noise is None or not self.noise.ndim else len(self.noise)
+            )
         fewest = (3 if self.distance == "correlation" else 1) * (1 + weighted)
         require_count("channels", channels, fewest, 1_000_000)
         self.channels, self.repeats, self.subjects = channels, repeats, subjects
@@ -116,11 +118,16 @@ class Geometry(eqx.Module):
     def measured(self) -> Channels:
         if self.noise is None:
             raise InputError("This needs a noise level. Give one, as in Geometry(noise=2.0).")
-        return Channels(self.channels, *self.axes, self.repeats, self.subjects, self.distance)
+        variances, constant = self.axes
+        return Channels(
+            self.channels, variances, constant, self.repeats, self.subjects, self.distance
+        )
 
     def with_noise(self, noise: ArrayLike) -> Self:
         changed = copy.copy(self)
-        vars(changed).update(zip(("noise", "axes"), _noise_fields(noise, self.channels), strict=True))
+        vars(changed).update(
+            zip(("noise", "axes"), _noise_fields(noise, self.channels), strict=True)
+        )
         return changed
 
     def bind(self, reference: Reference) -> tuple[Self, list[Embedding]]:

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from controversy.errors import InputError, require_count, require_flags, require_number
 from controversy.encoding.divergences import Bhattacharyya, WorstCase
 from controversy.encoding.embedding import embed_features
 from controversy.encoding.geometry import DEFAULT_CHANNELS
 from controversy.encoding.pilot import fit_pilot
 from controversy.encoding.products import Kernels, SetKernels
+from controversy.errors import InputError, require_count, require_flags, require_number
 from controversy.noise import as_pilot, whitener
 from controversy.responses import sampling
 from controversy.responses.protocol import Reference, Simulation, tally, weigh
@@ -107,14 +107,16 @@ class Linear(eqx.Module):
                 "said to have been shown. Its rows must be stimuli; say which with pilot_stimuli."
             )
         posteriors, noise = fit_pilot(views, tables, runs, self.noise)
-        settled = {"pilot": None, "pilot_stimuli": None, "fitted": True}
+        settled: dict[str, Any] = {"pilot": None, "pilot_stimuli": None, "fitted": True}
         return dataclasses.replace(self, noise=noise, channels=runs.shape[2], **settled), posteriors
 
     @property
     def variance(self) -> Array:
         """The noise variance of a stimulus's mean. After a pilot, channels are whitened."""
         if self.pilot is not None or self.noise is None:
-            raise InputError("Linear needs a noise level here. A pilot is read by design or recover.")
+            raise InputError(
+                "Linear needs a noise level here. A pilot is read by design or recover."
+            )
         return jnp.asarray(1.0 if self.fitted else self.noise, float) ** 2 / self.repeats
 
     @property
@@ -182,7 +184,7 @@ class Linear(eqx.Module):
         """Without a pilot each channel's baseline is unknown, so only centred data count."""
         return kernels if self.fitted else Kernels(centred(kernels.grams), None)
 
-    def _leave_one_out(self, grams: Array, penalty: Array) -> Array:
+    def _leave_one_out(self, grams: Array, penalty: ArrayLike) -> Array:
         """Give Q such that y'Qy is the summed squared error of leave-one-out ridge regression."""
         precision = inverse(cholesky(grams, penalty))
         precision = precision if self.fitted else centred(precision)

@@ -146,6 +146,4 @@ def _bordered_traces(bordered: Bordered) -> _Traces:
     # Half of the terms that are not symmetric in m and n.
     half = 2 * chains + m * _sum("ntt->tn", forms)[:, None] + 2 * t * m * tn
     four = half + jnp.swapaxes(half, 1, 2) + 2 * t * forms + 2 * tm * tn + t**2 * m * n
-    return _Traces(
-        old.one + corner, old.two + 2 * dots + m * n, old.three + three, old.four + four
-    )
+    return _Traces(old.one + corner, old.two + 2 * dots + m * n, old.three + three, old.four + four)

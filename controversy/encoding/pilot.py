@@ -37,7 +37,9 @@ class Posterior(eqx.Module):
         """Give features whose inner products are the posterior covariances of the responses."""
         features = self.embedding(prediction)
         known = jnp.matmul(self._along(features) * self.learnt, self.axes.T, precision="highest")
-        return jnp.hstack([self.spread * (features - known), jnp.full((len(known), 1), self.baseline)])
+        return jnp.hstack(
+            [self.spread * (features - known), jnp.full((len(known), 1), self.baseline)]
+        )
 
     def mean(self, prediction: ArrayLike) -> Float[Array, "stimulus channel"]:
         along = self._along(self.embedding(prediction))

@@ -61,7 +61,9 @@ class OverPatterns(eqx.Module):
                 norms.append(jnp.sum(own**2 * (1 if signs is None else signs), axis=1))
                 if hasattr(source.view, "mean"):
                     means.append(source.view.mean(member))
-        return Patterns(features, signed, jnp.stack(norms, 1), jnp.stack(means, 1) if means else None)
+        return Patterns(
+            features, signed, jnp.stack(norms, 1), jnp.stack(means, 1) if means else None
+        )
 
     def pooled(self, rows: Patterns) -> Patterns:
         return rows.tabulated()

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from controversy.errors import InputError
 from controversy.encoding.products import Grams
+from controversy.errors import InputError
 from controversy.roster import Roster
 from controversy.rsa.comparators import unit
 from controversy.rsa.weights import MOST_COMPONENTS, non_negative

@@ -4,8 +4,8 @@ import contextlib
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from typing import Any, BinaryIO
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 

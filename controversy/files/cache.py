@@ -62,10 +62,15 @@ def shelf(folder: Path, identity: bytes, witness: np.ndarray) -> Iterator[Shelf]
     """
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     for variant in range(2**16):
-        path = folder / f"features-{digest([identity, str((witness.shape, variant))]).hex()[:32]}.sqlite"
+        path = (
+            folder
+            / f"features-{digest([identity, str((witness.shape, variant))]).hex()[:32]}.sqlite"
+        )
         try:
             with contextlib.closing(sqlite3.connect(path, timeout=60)) as connection:
-                connection.execute("CREATE TABLE IF NOT EXISTS rows (content BLOB PRIMARY KEY, value BLOB)")
+                connection.execute(
+                    "CREATE TABLE IF NOT EXISTS rows (content BLOB PRIMARY KEY, value BLOB)"
+                )
                 with connection:
                     first = witness.astype("<f4").tobytes()
                     connection.execute("INSERT OR IGNORE INTO rows VALUES (?, ?)", (b"", first))

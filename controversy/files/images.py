@@ -60,6 +60,9 @@ class Images:
         """Fill in the size and channels, where they were left open."""
         return dataclasses.replace(self, size=self.size or size, channels=self.channels or channels)
 
+    def subset(self, rows: np.ndarray) -> "Images":
+        return dataclasses.replace(self, names=[self.names[row] for row in rows])
+
     def content(self, row: int) -> bytes:
         with self._reading(row):
             return (self.root / self.names[row]).read_bytes()
@@ -79,7 +82,13 @@ class Images:
     def _reading(self, row: int) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, zipfile.BadZipFile, zlib.error, Image.DecompressionBombError) as error:
+        except (
+            OSError,
+            ValueError,
+            zipfile.BadZipFile,
+            zlib.error,
+            Image.DecompressionBombError,
+        ) as error:
             raise InputError(
                 f"{self.root / self.names[row]} cannot be read as an image "
                 f"({type(error).__name__}). Replace it or remove it."

@@ -21,5 +21,7 @@ def read_lines(path: str | os.PathLike[str]) -> list[str]:
         raise InputError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
     lines = [line.strip() for line in re.split("\r\n|\r|\n", text.rstrip())]
     if "" in lines:
-        raise InputError(f"Line {lines.index('') + 1} of {path} is blank. Give one item on each line.")
+        raise InputError(
+            f"Line {lines.index('') + 1} of {path} is blank. Give one item on each line."
+        )
     return lines

@@ -7,11 +7,11 @@ from outside: a model's input, the meaning of its output, and the names of its c
 from controversy.models.encoder import encoder, layers
 from controversy.models.flax import flax
 from controversy.models.huggingface import huggingface
-from controversy.models.open_clip import open_clip
-from controversy.models.text_input import TextInput
 from controversy.models.image_input import ImageInput
 from controversy.models.model import Model, black_box, function
+from controversy.models.open_clip import open_clip
 from controversy.models.stored import Stored, rdm, stored
+from controversy.models.text_input import TextInput
 from controversy.models.timm import timm
 from controversy.models.torch import torch
 
@@ -19,15 +19,15 @@ __all__ = [
     "ImageInput",
     "Model",
     "Stored",
+    "TextInput",
     "black_box",
-    "flax",
     "encoder",
-    "layers",
+    "flax",
+    "function",
     "huggingface",
+    "layers",
     "open_clip",
     "rdm",
-    "TextInput",
-    "function",
     "stored",
     "timm",
     "torch",

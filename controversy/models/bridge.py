@@ -37,7 +37,8 @@ class Bridge:
         self._layers: dict[str, Tap] = {}
         if isinstance(module, torch.nn.Module):
             own = {name: layer for name, layer in module.named_modules() if name}
-            self._layers = {"pre-logits": Tap(n, True) for n in own if own[n] is classifier}
+            if last := [name for name, layer in own.items() if layer is classifier]:
+                self._layers["pre-logits"] = Tap(last[0], before=True)
             self._layers |= {FINAL_OUTPUT: Tap("")} | {name: Tap(name) for name in own}
             module = copy.deepcopy(module).float().eval()
             for parameter in module.parameters():
@@ -88,7 +89,9 @@ def _to_torch(array: Array) -> torch.Tensor:
 
 
 def _to_jax(tensors: PyTree) -> PyTree:
-    return jax.tree.map(lambda tensor: jax.dlpack.from_dlpack(tensor.detach().contiguous()), tensors)
+    return jax.tree.map(
+        lambda tensor: jax.dlpack.from_dlpack(tensor.detach().contiguous()), tensors
+    )
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

@@ -70,7 +70,9 @@ class Network:
             for name, (path, before) in taps.items():
                 if path:
                     own = self.module.get_submodule(path)
-                    register = own.register_forward_pre_hook if before else own.register_forward_hook
+                    register = (
+                        own.register_forward_pre_hook if before else own.register_forward_hook
+                    )
                     hooks.enter_context(register(functools.partial(record, name)))
             output = self._output(stimuli)
             for name in [name for name, tap in taps.items() if not tap.path]:

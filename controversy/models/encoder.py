@@ -46,7 +46,7 @@ def encoder(
     Example:
         >>> from flax import nnx
         >>> rngs = nnx.Rngs(0)
-        >>> net = nnx.Sequential(nnx.Conv(3, 8, (3, 3), rngs=rngs), nnx.Conv(8, 4, (3, 3), rngs=rngs))
+        >>> net = nnx.Sequential(nnx.Linear(3, 8, rngs=rngs), nnx.Linear(8, 4, rngs=rngs))
         >>> cv.models.encoder(net, "layers.0", pool=2)(np.zeros((5, 16, 16, 3))).shape
         (5, 32)
     """
@@ -62,7 +62,9 @@ def encoder(
         prepare = eqx.tree_at(lambda i: i.size, prepare, as_size(size), is_leaf=lambda x: x is None)
     trunk = _tapped(model, names or known[:1])
     each = {
-        name: Model(trunk, prepare, "features", None, model.runs, Pooling(name, pool, project, seed))
+        name: Model(
+            trunk, prepare, "features", None, model.runs, Pooling(name, pool, project, seed)
+        )
         for name in names or known[:1]
     }
     return Layers(**each) if names and not isinstance(layer, str) else each.popitem()[1]
@@ -108,7 +110,9 @@ def identity(model: Model) -> tuple[Iterator[str | np.ndarray], list[str | np.nd
 
 
 def has_identity(model: Model) -> bool:
-    return isinstance(model.apply, Tapped) or bool(getattr(model.apply, "layers", ()) and hasattr(model.apply, "tapped"))
+    return isinstance(model.apply, Tapped) or bool(
+        getattr(model.apply, "layers", ()) and hasattr(model.apply, "tapped")
+    )
 
 
 def _tapped(model: Model, names: Sequence[str]) -> Tapped:

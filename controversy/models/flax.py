@@ -103,7 +103,9 @@ def _run_nnx(graph: Any, state: Any, stimuli: Array, capture: bool, /, **argumen
     return output, nnx.to_pure_dict(captured)
 
 
-def _run_linen(apply: Any, variables: Any, stimuli: Array, capture: bool, /, **arguments: Any) -> Any:
+def _run_linen(
+    apply: Any, variables: Any, stimuli: Array, capture: bool, /, **arguments: Any
+) -> Any:
     if not capture:
         return apply(variables, stimuli, **arguments), {}
     output, state = apply(variables, stimuli, capture_intermediates=True, **arguments)

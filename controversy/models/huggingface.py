@@ -48,9 +48,13 @@ def huggingface(name: str, *, text: bool = False) -> Model:
 
 
 def _images(processor: Any) -> ImageInput:
-    sizes = dict(processor.crop_size if getattr(processor, "do_center_crop", False) else processor.size)
+    sizes = dict(
+        processor.crop_size if getattr(processor, "do_center_crop", False) else processor.size
+    )
     size = [sizes.get(side) or sizes["shortest_edge"] for side in ("height", "width")]
-    mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else ([0], [1])
+    mean, std = (
+        (processor.image_mean, processor.image_std) if processor.do_normalize else ([0], [1])
+    )
     scale = 255 * (processor.rescale_factor if processor.do_rescale else 1)
     return ImageInput(
         size,

@@ -23,7 +23,9 @@ def open_clip(name: str, *, text: bool = False) -> Model:
     require_choice("open_clip architecture", architecture, library.list_models())
     tags = library.list_pretrained_tags_by_model(architecture)
     if not tag:
-        raise InputError(f"Name the weights too, as in open_clip:{architecture}/{(tags or ['TAG'])[0]}.")
+        raise InputError(
+            f"Name the weights too, as in open_clip:{architecture}/{(tags or ['TAG'])[0]}."
+        )
     require_choice(f"tag of {architecture}", tag, tags)
     # The first weights were trained with another activation, which open_clip only warns about.
     quick = bool(library.get_pretrained_cfg(architecture, tag).get("quick_gelu"))
@@ -33,11 +35,17 @@ def open_clip(name: str, *, text: bool = False) -> Model:
     if tokeniser is not None:
         del network.visual
         padding = getattr(getattr(tokeniser, "tokenizer", None), "pad_token_id", 0)
-        tokens = TextInput(functools.partial(_ids, tokeniser), tokeniser.context_length, padding, True)
+        tokens = TextInput(
+            functools.partial(_ids, tokeniser), tokeniser.context_length, padding, True
+        )
         return torch(network, input=tokens, output="features", call=_encode_text)
     config = library.get_model_preprocess_cfg(network)
     images = ImageInput(
-        config["size"], 3, mean=config["mean"], std=config["std"], interpolation=config["interpolation"]
+        config["size"],
+        3,
+        mean=config["mean"],
+        std=config["std"],
+        interpolation=config["interpolation"],
     )
     return torch(network.visual, input=images, output="features")
 
@@ -46,7 +54,9 @@ def _ids(tokeniser: Any, sentences: list[str]) -> list[list[int]]:
     """Tokenise as the library does, but without silently cutting a long sentence short."""
     if hasattr(tokeniser, "tokenizer"):
         return tokeniser.tokenizer(list(map(tokeniser.clean_fn, sentences)))["input_ids"]
-    return [[tokeniser.sot_token_id, *tokeniser.encode(s), tokeniser.eot_token_id] for s in sentences]
+    return [
+        [tokeniser.sot_token_id, *tokeniser.encode(s), tokeniser.eot_token_id] for s in sentences
+    ]
 
 
 def _encode_text(network: Any, tokens: Any) -> Any:

@@ -35,8 +35,14 @@ class Pooling(eqx.Module):
     @property
     def about(self) -> str:
         how = {"mean": "mean over positions", "none": "not pooled"}.get(str(self.pool))
-        how = how or (f"{self.pool} token" if isinstance(self.pool, str) else f"{self.pool} x {self.pool} grid")
-        projected = f", projected to at most {self.project:,} (seed {self.seed})" if self.project else ""
+        how = how or (
+            f"{self.pool} token"
+            if isinstance(self.pool, str)
+            else f"{self.pool} x {self.pool} grid"
+        )
+        projected = (
+            f", projected to at most {self.project:,} (seed {self.seed})" if self.project else ""
+        )
         return f"layer {self.layer}, {how}{projected}"
 
     def __call__(self, seen: tuple[Mapping[str, Array], Mask]) -> Float[Array, "stimulus feature"]:
@@ -47,12 +53,16 @@ class Pooling(eqx.Module):
                 "`controversy layers` lists."
             )
         values = layers[self.layer].astype(float)
-        pooled = (self._pooled(values, mask) if values.ndim > 2 else values).reshape(len(values), -1)
+        pooled = (self._pooled(values, mask) if values.ndim > 2 else values).reshape(
+            len(values), -1
+        )
         return pooled if self.project is None else _sketch(pooled, self.project, self.seed)
 
     def _pooled(self, values: Array, mask: Mask) -> Array:
         flat = values.reshape(len(values), -1, values.shape[-1])
-        if mask is not None and (mask.shape != flat.shape[:2] or self.pool not in ("mean", "first", "last")):
+        if mask is not None and (
+            mask.shape != flat.shape[:2] or self.pool not in ("mean", "first", "last")
+        ):
             raise InputError(
                 "Sentences differ in length, so pool them by mean, first or last, from a layer "
                 "with one vector for each token."

@@ -42,7 +42,9 @@ class Fitted(eqx.Module):
     def linear(self, features: ArrayLike) -> Float[Array, "stimulus channel"]:
         centred = jnp.reshape(features, (-1, *self.centre.shape)) - self.centre
         each = jnp.einsum("spf,fc->spc", centred, self.weights, precision="highest")
-        return self.bias + (each[:, 0] if self.masks is None else jnp.sum(each * self.masks, axis=1))
+        return self.bias + (
+            each[:, 0] if self.masks is None else jnp.sum(each * self.masks, axis=1)
+        )
 
     def __call__(self, features: Any) -> Float[Array, "stimulus channel"]:
         drive = self.linear(features if self.earlier is None else self.earlier(features))
@@ -65,18 +67,24 @@ def fit(
     centre = features.mean(axis=0)
     scale = np.sqrt(np.mean(np.sum((features - centre) ** 2, axis=2)))
     if not scale > 0:
-        raise InputError("Its features are the same for every pilot stimulus, so nothing can be fitted.")
+        raise InputError(
+            "Its features are the same for every pilot stimulus, so nothing can be fitted."
+        )
     inputs, axes = (features - centre) / scale, None
     if inputs.shape[1] == 1:  # The best weights lie in the span of the stimuli.
         axes = np.linalg.svd(inputs[:, 0], full_matrices=False)[2].T
         inputs = inputs @ axes
-    weightings = rng.exponential(size=(count, len(inputs))) if count > 1 else np.ones((1, len(inputs)))
+    weightings = (
+        rng.exponential(size=(count, len(inputs))) if count > 1 else np.ones((1, len(inputs)))
+    )
     found = (_ridge if kind == "ridge" else _descend)(kind, inputs, responses, weightings, rng)
     return [
         dataclasses.replace(
             own,
             centre=jnp.asarray(centre, float),
-            weights=jnp.asarray((own.weights if axes is None else axes @ own.weights) / scale, float),
+            weights=jnp.asarray(
+                (own.weights if axes is None else axes @ own.weights) / scale, float
+            ),
         )
         for own in found
     ]
@@ -91,27 +99,33 @@ def _ridge(
     penalty = search.fit(inputs[:, 0], responses).alpha_
     fits = [Ridge(penalty, solver="svd").fit(inputs[:, 0], responses, own) for own in weightings]
     return [
-        Fitted(kind, jnp.zeros(()), np.atleast_2d(own.coef_).T, jnp.asarray(own.intercept_, float))
+        Fitted(kind, jnp.zeros(()), jnp.atleast_2d(own.coef_).T, jnp.asarray(own.intercept_, float))
         for own in fits
     ]
 
 
 def _descend(
-    kind: Kind, inputs: np.ndarray, responses: np.ndarray, weightings: np.ndarray, rng: np.random.Generator
+    kind: Kind,
+    inputs: np.ndarray,
+    responses: np.ndarray,
+    weightings: np.ndarray,
+    rng: np.random.Generator,
 ) -> list[Fitted]:
     # Each channel gets its own unit, so that one list of penalties suits them all.
     unit = {"separable": responses.std(axis=0), "poisson": responses.mean(axis=0) ** 0.5 + 0.1}
     units = unit.get(kind, np.ones(responses.shape[1]))
     data = jax.tree.map(lambda array: jnp.asarray(array, float), (inputs, responses, units))
-    solve = functools.partial(_solve, kind, *data)
+    solve: Any = functools.partial(_solve, kind, *data)
     folds = rng.permutation(len(inputs)) % 3 == np.arange(3)[:, None]
-    errors: list[np.ndarray] = []
+    errors: list[Any] = []
     for penalty in _PENALTIES:
         each = np.full(len(units), penalty)
         errors.append(sum(fold @ np.asarray(solve(1.0 - fold, each)[1]) for fold in folds))
         if np.all(np.argmin(errors, axis=0) < len(errors) - 2):
             break
-    best = np.broadcast_to(_PENALTIES[np.argmin(np.nan_to_num(errors, nan=np.inf), axis=0)], units.shape)
+    best = np.broadcast_to(
+        _PENALTIES[np.argmin(np.nan_to_num(errors, nan=np.inf), axis=0)], units.shape
+    )
     return [solve(weighting, best)[0] for weighting in weightings]
 
 
@@ -128,8 +142,8 @@ def _solve(
     step = jax.lax.rsqrt(power + penalty)
 
     def readout(free: tuple[Array, ...]) -> Fitted:
-        weights, bias, masks = free
-        masks = masks * jax.lax.rsqrt(jnp.sum(masks**2, axis=0)) if positions > 1 else None
+        weights, bias, places = free
+        masks = places * jax.lax.rsqrt(jnp.sum(places**2, axis=0)) if positions > 1 else None
         bias = usual.get(kind, mean) + units * bias / count**0.5
         return Fitted(kind, jnp.zeros(inputs.shape[1:]), units * step * weights, bias, masks)
 
@@ -150,7 +164,9 @@ def _solve(
     def advance(state: Any) -> Any:
         free, memory, steps, _ = state
         value, slope = optax.value_and_grad_from_state(loss)(free, state=memory)
-        changes, memory = optimiser.update(slope, memory, free, value=value, grad=slope, value_fn=loss)
+        changes, memory = optimiser.update(
+            slope, memory, free, value=value, grad=slope, value_fn=loss
+        )
         gaining = optax.tree.get(memory, "value") < value * (1 - 1e-6)
         return optax.apply_updates(free, changes), memory, steps + 1, gaining
 

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from controversy.errors import InputError
 from controversy.encoding.products import OverPatterns, Patterns
+from controversy.errors import InputError
 from controversy.objectives.objective import Objective, Scalar
 from controversy.roster import Predictions, Roster
 from controversy.statistic import Gather, Statistic, Trials, Weights
@@ -21,7 +21,7 @@ _TYPICAL = 2.0
 class Sums(NamedTuple):
     """Running sums over pairs of stimuli: of 1, of each RDM, and of each product of two."""
 
-    count: Array
+    entries: Array
     single: Float[Array, " member"]
     double: Float[Array, "member member"]
 
@@ -33,7 +33,7 @@ class Sums(NamedTuple):
 
     def correlations(self) -> tuple[Float[Array, "member member"], Float[Array, " member"]]:
         """Give the correlations, which are 0 for a constant, and each member's variance."""
-        mean, second = (total / jnp.maximum(self.count, 1) for total in self[1:])
+        mean, second = (total / jnp.maximum(self.entries, 1) for total in self[1:])
         covariance = second - mean * mean[:, None]
         variance = jnp.diag(covariance)
         real = variance > 1e-6 * jnp.diag(second) + 1e-10
@@ -52,12 +52,18 @@ class RdmSums(OverPatterns):
             return Sums.of(each(trials), weights)
         chosen = trials[:, 0]
         distances = jax.vmap(_distances, (None, None, 0), 1)(rows, chosen, chosen)
-        return Sums.of(jax.lax.collapse(distances, 1, 3), jnp.triu(weights * weights[:, None], 1).ravel())
+        return Sums.of(
+            jax.lax.collapse(distances, 1, 3), jnp.triu(weights * weights[:, None], 1).ravel()
+        )
 
-    def swap(self, rows: Patterns, trials: Trials, weights: Weights, place: Any, row: Array) -> Sums:
+    def swap(
+        self, rows: Patterns, trials: Trials, weights: Weights, place: Any, row: Array
+    ) -> Sums:
         others = weights.at[place[0]].set(0)
         if self.slots == 2:
-            added = Sums.of(_distances(rows, trials[place[0], 1 - place[1]][None], row), jnp.ones(1))
+            added = Sums.of(
+                _distances(rows, trials[place[0], 1 - place[1]][None], row), jnp.ones(1)
+            )
         else:
             added = Sums.of(_distances(rows, trials[:, 0], row), others)
         return jax.tree.map(jnp.add, self.summarise(rows, trials, others), added)

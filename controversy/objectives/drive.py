@@ -57,7 +57,7 @@ class Drive(Objective):
         for member, column in np.argwhere(spreads <= 1e-6 * np.abs(means)):
             raise InputError(
                 f"{roster.names[roster.hypothesis[member]]} predicts the same for neuron "
-                f"{self.neurons[column]} on the whole reference, so nothing drives it. Pick another."
+                f"{self.neurons[column]} on the whole reference, so pick another neuron."
             )
         scales = np.stack([means, spreads]).astype(np.float32)
         return [

@@ -12,7 +12,9 @@ from controversy.encoding.products import SetKernels
 from controversy.roster import Predictions, Roster
 
 
-def inseparable(response: Any, roster: Roster, tables: Sequence[np.ndarray]) -> set[tuple[int, int]]:
+def inseparable(
+    response: Any, roster: Roster, tables: Sequence[np.ndarray]
+) -> set[tuple[int, int]]:
     """Find the pairs of hypotheses that predict the same on every row, up to rounding."""
     members = [np.flatnonzero(roster.hypothesis == h) for h in range(len(roster.names))]
     pairs = {

@@ -141,7 +141,9 @@ class Selection:
 
     def start(self, attempt: int) -> Int[np.ndarray, "trial slot"]:
         """Give a random set that meets the constraints."""
-        return self.constraints.random(rng_for(self.seed, Stream.START, attempt)).reshape(self.shape)
+        return self.constraints.random(rng_for(self.seed, Stream.START, attempt)).reshape(
+            self.shape
+        )
 
     def pool(self, trials: np.ndarray, rng: np.random.Generator) -> Pool:
         """Give the whole bank or, where that costs too much, the set and its best alternatives.

@@ -146,7 +146,11 @@ class _Reference:
     def predict(self, stimuli: Any) -> Sequence[np.ndarray]:
         if stimuli is None:
             return self.tables
-        if not hasattr(stimuli, "framed") and np.ndim(stimuli) == 1 and np.asarray(stimuli).dtype.kind in "iu":
+        if (
+            not hasattr(stimuli, "framed")
+            and np.ndim(stimuli) == 1
+            and np.asarray(stimuli).dtype.kind in "iu"
+        ):
             if not isinstance(self.space, Bank):
                 raise InputError("Only a bank has rows. Give the pilot's stimuli themselves.")
             return [table[bank_rows(stimuli, len(table))] for table in self.tables]

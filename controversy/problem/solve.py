@@ -60,7 +60,9 @@ def solve(
     for part, goal in enumerate(goals):
         allowed = setup.constraints.allowed.copy()
         allowed[[] if setup.space.replace else rows] = False
-        own_rules = dataclasses.replace(setup.constraints, count=size * goal.response.slots, allowed=allowed)
+        own_rules = dataclasses.replace(
+            setup.constraints, count=size * goal.response.slots, allowed=allowed
+        )
         selection = Selection(goal, setup.tables, own_rules, setup.seed)
         (trials,), own = climb(search, selection, progress)
         rows += trials.ravel().tolist()

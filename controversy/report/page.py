@@ -11,7 +11,7 @@ from PIL import Image
 
 import controversy
 from controversy.analysis.result import Result
-from controversy.report import figures, words
+from controversy.report import agreement, figures, words
 
 MOST_SHOWN = 120
 _THUMBNAIL = 256
@@ -28,6 +28,8 @@ def render(result: Result, extra_figures: Sequence[bytes] = ()) -> str:
     )
     environment.filters.update(percent=words.percent, part=words.part, embed=_embed)
     chooses = result.settings["response"]["kind"] in ("Categorical", "Bernoulli")
+    predicts = result.settings["response"]["kind"] not in ("Geometry", "Linear")
+    plotted = predicts and not (chooses and result.context_points is None)
     return environment.get_template("report.html").render(
         result=result,
         settings=result.settings,
@@ -36,9 +38,11 @@ def render(result: Result, extra_figures: Sequence[bytes] = ()) -> str:
         cards=[_card(result, i, row, chooses) for i, row in enumerate(result.table()[:MOST_SHOWN])],
         chooses=chooses,
         extra_figures=extra_figures,
-        predictions=None
-        if chooses and result.context_points is None
-        else figures.predictions(result),
+        encoders=words.encoders(result.settings),
+        predicts=predicts,
+        predictions=figures.predictions(result) if plotted else None,
+        geometry=agreement.rdms(result),
+        agreement=agreement.matrices(result),
         separation=figures.separation(result),
         history=figures.history(result),
         version=controversy.__version__,
@@ -59,8 +63,14 @@ def _card(result: Result, position: int, row: dict[str, Any], chooses: bool) -> 
             label = _label(result, top) if len(prediction) > 1 else "yes"
             answers.append({"model": name, "label": label, "share": float(prediction[top])})
         else:
-            answers.append({"model": name, "mean": float(prediction.mean())})
+            shown = prediction[row["neuron"]] if "driven_in" in row else prediction.mean()
+            answers.append({"model": name, "mean": float(shown)})
     aim = [(row[f"model_{s}"], _label(result, row[f"class_{s}"])) for s in "ab" if "class_a" in row]
+    if "driven_in" in row:
+        aim = [
+            (row["driven_in"], f"drives neuron {row['neuron']}"),
+            (row["silenced_in"], "silences it"),
+        ]
     image = None if result.images is None else result.images[position]
     return {
         "row": row,

@@ -1,5 +1,6 @@
 """Figures as text, in the report and in the terminal alike."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,17 @@ def part(settings: Any) -> str:
     return f"{settings['kind']}({', '.join(given)})"
 
 
+def encoders(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Say which layer and pooling each network has, once for all the instances that agree."""
+    each = {
+        (re.sub(r"\[\d+]", "", name), about): name for name, about in settings["encoders"].items()
+    }
+    names = [name for name, _ in each]
+    return {
+        short if names.count(short) == 1 else name: about for (short, about), name in each.items()
+    }
+
+
 def summary(record: Mapping[str, Any]) -> str:
     """Sum up a `result.json` in a few lines."""
     settings = record["settings"]
@@ -31,6 +43,7 @@ def summary(record: Mapping[str, Any]) -> str:
             f"information {estimate['information']:.3f} of {settings['most_information']:.3f} nats"
         )
     lines.append(f"  Random sets come from {settings['reference']}.")
+    lines += [f"  {name}: {about}" for name, about in encoders(settings).items()]
     if scores := [row["score"] for row in record["stimuli"] if "status" in row]:
         accepted = sum(row["status"] == "accepted" for row in record["stimuli"])
         lines.append(

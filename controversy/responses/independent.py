@@ -141,7 +141,9 @@ class Independent(eqx.Module):
             scores = rate(self.data(outcomes, truth), self.mean(members))
             # A score that is undefined, such as a correlation with a constant, loses.
             scores = jnp.where(jnp.isnan(scores), -1e30, scores)
-            return ratios, roster.best_layers(jnp.matmul(scores, roster.candidates, precision="highest"))
+            return ratios, roster.best_layers(
+                jnp.matmul(scores, roster.candidates, precision="highest")
+            )
 
         def draw(member: Array, uniforms: Array) -> tuple[Array, Array | None]:
             truth = members[:, member]

@@ -79,7 +79,9 @@ class Exchange(eqx.Module):
         # A sweep numbered -1 fills an empty set, and so is the greedy pass.
         sweeps = -1 if start is None and not problem.noisy else 0
         work = self.effort * _REFINING_WORK if refining or problem.noisy else np.inf
-        memory = _Memory(trials, *np.array([restarts, sweeps, 0], np.int32), np.float64(work))
+        memory = _Memory(
+            trials, np.int32(restarts), np.int32(sweeps), np.int32(0), np.float64(work)
+        )
         return State.first(part, trials, memory)
 
     @one_at_a_time
@@ -188,7 +190,9 @@ def _sweep(
         weights = weights.at[place[0]].set(1)
         values = pool.scan(trials, weights, at)
         best, current = jnp.argmax(values), trials[at]
-        best = jnp.where(values[best] - 1e-6 * jnp.abs(values[best]) > values[current], best, current)
+        best = jnp.where(
+            values[best] - 1e-6 * jnp.abs(values[best]) > values[current], best, current
+        )
         trials = trials.at[at].set(best if own_luck is None else _lucky(values, own_luck))
         return (trials, weights), pool.scorer.measure(trials, weights)
 

@@ -22,10 +22,10 @@ class Trace:
 
 @dataclasses.dataclass(frozen=True)
 class Progress:
-    """Where a search stands after a step."""
+    """Where a search stands after a step. Other work that is counted has no figure."""
 
     label: str
-    figure: float
+    figure: float | None
     finished: int
     parts: int
 

@@ -10,7 +10,7 @@ from controversy.errors import InputError, require_flags, require_number
 
 
 class Rows:
-    """A view of stimuli as models take them: text, or float32 with 8-bit images scaled to 0 to 1."""
+    """Stimuli as models take them: text, or float32 with 8-bit images scaled to 0 to 1."""
 
     def __init__(self, stimuli: Any):
         self.source = stimuli if hasattr(stimuli, "shape") else np.asarray(stimuli)

@@ -95,7 +95,9 @@ class Constraints:
             )
         if bank.embedding is not None:
             tables = [_per_row("embedding", bank.embedding, rows)]
-        quotas, names = (None, []) if bank.categories is None else _quotas(bank, keep, allowed, count)
+        quotas, names = (
+            (None, []) if bank.categories is None else _quotas(bank, keep, allowed, count)
+        )
         made = cls(count, bank.replace, keep, allowed, quotas, bank.apart, tables, names)
         if bank.apart and len(close := np.argwhere(np.triu(made.clashes(keep), 1))):
             raise InputError(
@@ -107,7 +109,9 @@ class Constraints:
 
     def rules(self, rows: Rows) -> Rules:
         quotas = self.quotas and self.quotas._replace(category=self.quotas.category[rows])
-        return Rules(self.allowed[rows], self.replace, quotas, self.clashes(rows) if self.apart else None)
+        return Rules(
+            self.allowed[rows], self.replace, quotas, self.clashes(rows) if self.apart else None
+        )
 
     def clashes(self, rows: Rows) -> Bool[np.ndarray, "row row"]:
         """Say which rows are near-duplicates of each other."""

@@ -4,61 +4,141 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 import controversy as cv
 from controversy.errors import InputError, require_choice
+from controversy.models.ensemble import blame
 from controversy.models.model import require_output
-from controversy.study.parts import KINDS, build
+from controversy.models.named import is_network, network
+from controversy.spaces.bank import Rows, bank_rows
+from controversy.study.parts import KINDS, build, checked
 from controversy.study.schema import Study
-from controversy.study.sources import Sources, short_names
+from controversy.study.sources import Sources, short_names, split_layers
 
 
-def build_ensemble(study: Study, sources: Sources, default_kind: str | None) -> cv.Ensemble:
+def build_ensemble(
+    study: Study, sources: Sources, default_kind: str | None, images: Any
+) -> cv.Ensemble:
     """Load the models. A factory's ensemble brings its response and priors as defaults."""
+    table = _response_table(study, sources)
     # A mistake in the response should not wait for the networks to load.
-    stated = build("response", study.response, sources) if "kind" in study.response else None
+    stated = build("response", table, sources) if "kind" in table else None
+    encodes = bool(study.encoder or study.readout or getattr(stated, "reads_features", False))
     models: dict[str, Any] = {}
     brought = None
-    for name, loaded in _load(study, sources):
+    for name, loaded in _load(study, sources, encodes):
         if isinstance(loaded, cv.Ensemble):
             brought, loaded = loaded, loaded.models
         own = loaded if isinstance(loaded, Mapping) else {name: loaded}
         if twice := models.keys() & own.keys():
             raise InputError(f"Two models are named {twice.pop()!r}. Rename one.")
         models |= own
-    response = _response(study, sources, stated, brought and brought.response, default_kind)
+    response = _response(table, sources, stated, brought and brought.response, default_kind)
     priors: Any = study.priors
     if priors is None and brought is not None and len(set(brought.priors)) > 1:
         priors = dict(zip(brought.names, brought.priors, strict=True))
+    if study.readout:
+        models = _with_readouts(study, sources, cv.Ensemble(models, response), images)
+    if study.held_out is not None:
+        models = {name: _holding_out(model, study.held_out) for name, model in models.items()}
     return _with_outputs(cv.Ensemble(models, response, priors), study.output)
 
 
-def _load(study: Study, sources: Sources) -> list[tuple[str, Any]]:
+def load_model(
+    name: str, sources: Sources, encodes: bool, text: bool, options: Mapping[str, Any]
+) -> Any:
+    """Give what a `MODEL` names. With `encodes`, a network gives its default layer's features."""
+    checked("encoder", cv.models.encoder, options, "network", "layer", "text")
+    name, layers = split_layers(name)
+    if layers or (encodes and is_network(name)):
+        whole = name if is_network(name) else sources.load(name)
+        return cv.models.encoder(
+            whole, layers[0] if len(layers) == 1 else layers, text=text, **options
+        )
+    return network(name, text) if is_network(name) else sources.load(name)
+
+
+def _load(study: Study, sources: Sources, encodes: bool) -> list[tuple[str, Any]]:
     named = study.models
     if isinstance(named, list):
         named = dict(zip(short_names(named), named, strict=True))
-    return [
-        (name, sources.load(own) if isinstance(own, str) else cv.Instances(*map(sources.load, own)))
-        for name, own in named.items()
-    ]
+
+    def load(name: str, own: str | list[str]) -> Any:
+        if isinstance(own, list):
+            return cv.Instances(*(load(name, instance) for instance in own))
+        model = load_model(own, sources, encodes, study.sentences is not None, study.encoder)
+        with blame(name):
+            return cv.models.rdm(model) if study.rdms and isinstance(model, np.ndarray) else model
+
+    return [(name, load(name, own)) for name, own in named.items()]
+
+
+def _response_table(study: Study, sources: Sources) -> dict[str, Any]:
+    """Give the pilot to the response, unless a readout is fitted to it."""
+    if study.readout or study.pilot is None:
+        if study.pilot is None and (study.readout or study.pilot_rows is not None):
+            raise InputError("This needs the pilot's responses. Give them: --pilot FILE.")
+        return study.response
+    if study.response.get("kind") not in ("geometry", "linear", None):
+        raise InputError(
+            "With this response, a pilot is for fitting a readout. Say which: --readout ridge, "
+            "separable, poisson or softmax."
+        )
+    linear = study.pilot_rows is not None and study.response.get("kind") != "geometry"
+    rows = {"pilot_stimuli": np.ravel(sources.data(study.pilot_rows))} if linear else {}
+    return {**study.response, "pilot": study.pilot, **rows}
+
+
+def _with_readouts(
+    study: Study, sources: Sources, ensemble: cv.Ensemble, images: Any
+) -> dict[str, Any]:
+    checked("readout", cv.fit_readout, study.readout, "model", "pilot", "stimuli", "seed", "cache")
+    pilot, shown = sources.data(study.pilot), sources.data(study.pilot_rows)
+    if ensemble.runnable:
+        if images is None or len(ensemble.runnable) < len(ensemble.entries):
+            raise InputError(
+                "Fitting readouts needs arrays for every model, or networks for every model and "
+                "the stimuli that the pilot showed: --images PATH or --sentences FILE."
+            )
+        rows = bank_rows(shown, len(images))
+        shown = (
+            images.framed(*ensemble.frame).subset(rows)
+            if hasattr(images, "subset")
+            else Rows(images)[rows]
+        )
+    fitted = {}
+    for name, model in ensemble.models.items():
+        with blame(name):
+            fitted[name] = cv.fit_readout(
+                model, pilot, shown, seed=study.seed, cache=study.cache, **study.readout
+            )
+    return fitted
+
+
+def _holding_out(model: Any, count: int) -> Any:
+    if isinstance(model, cv.Layers):
+        return cv.Layers(**{name: _holding_out(own, count) for name, own in model.models.items()})
+    return cv.Instances(*model.models, held_out=count) if isinstance(model, cv.Instances) else model
 
 
 def _response(
-    study: Study, sources: Sources, stated: Any, brought: Any, default_kind: str | None
+    table: dict[str, Any], sources: Sources, stated: Any, brought: Any, default_kind: str | None
 ) -> Any:
     """Give the study's response, with what it leaves open taken from a factory's of its kind."""
     kind = next((k for k, made in KINDS["response"].items() if type(brought) is made), None)
     if kind is not None and (stated is None or type(stated) is type(brought)):
         own = {f.name: getattr(brought, f.name) for f in dataclasses.fields(brought) if f.repr}
-        return build("response", {"kind": kind, **own, **study.response}, sources)
+        return build("response", {"kind": kind, **own, **table}, sources)
     if stated is not None:
         return stated
-    if brought is not None and not study.response:
+    if brought is not None and not table:
         return brought
     if default_kind is None:
         raise InputError(
             f"Say how predictions become data: --response {'|'.join(KINDS['response'])}."
         )
-    return build("response", {"kind": default_kind, **study.response}, sources)
+    return build("response", {"kind": default_kind, **table}, sources)
 
 
 def _with_outputs(ensemble: cv.Ensemble, output: Any) -> cv.Ensemble:

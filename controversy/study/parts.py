@@ -21,9 +21,27 @@ def _pixels(
     return cv.Pixels(size, channels, cv.Presentation(jitter, background, rounding))
 
 
-def _bank(replace: bool = False, size: Any = None, channels: int | None = None) -> cv.Bank:
+def _bank(
+    replace: bool = False,
+    size: Any = None,
+    channels: int | None = None,
+    keep: Any = (),
+    exclude: Any = (),
+    categories: Any = None,
+    quotas: Any = None,
+    apart: float = 0.0,
+    embedding: Any = None,
+) -> cv.Bank:
     """Make a bank without its stimuli. Those are read later, at this size."""
-    return cv.Bank(replace=replace)
+    return cv.Bank(
+        replace=replace,
+        keep=keep,
+        exclude=exclude,
+        categories=categories,
+        quotas=quotas,
+        apart=apart,
+        embedding=embedding,
+    )
 
 
 KINDS: dict[str, dict[str, Callable[..., Any]]] = {
@@ -32,6 +50,8 @@ KINDS: dict[str, dict[str, Callable[..., Any]]] = {
         "poisson": cv.Poisson,
         "categorical": cv.Categorical,
         "bernoulli": cv.Bernoulli,
+        "geometry": cv.Geometry,
+        "linear": cv.Linear,
     },
     "space": {"bank": _bank, "box": cv.Box, "pixels": _pixels},
     "objective": {
@@ -40,13 +60,35 @@ KINDS: dict[str, dict[str, Callable[..., Any]]] = {
         "divergence": cv.Divergence,
         "bound": cv.ErrorBound,
         "classes": cv.ClassPair,
+        "drive": cv.Drive,
+        "pairwise-error": cv.PairwiseError,
+        "decorrelation": cv.Decorrelation,
+        "agreement": cv.Agreement,
+        "attenuated-decorrelation": cv.AttenuatedDecorrelation,
+        "rank-decorrelation": cv.RankDecorrelation,
     },
     "search": {"exchange": cv.Exchange, "gradient": cv.Gradient, "evolution": cv.Evolution},
 }
 
 
+_DATA = ("noise", "pilot", "keep", "exclude", "categories", "embedding")
+
+
 def names_a_file(key: str, value: Any) -> bool:
-    return is_code(value) or (key == "noise" and isinstance(value, str))
+    return is_code(value) or (key in _DATA and isinstance(value, str) and value != "folders")
+
+
+def checked(what: str, function: Callable[..., Any], options: Mapping[str, Any], *own: str) -> None:
+    """Refuse a key that the function does not take, or that is among those set elsewhere."""
+    signature = inspect.signature(function)
+    for key, value in options.items():
+        try:
+            if key in own:
+                raise TypeError
+            signature.bind_partial(**{key: value})
+        except TypeError:
+            known = [name for name in signature.parameters if name not in own]
+            raise unknown(f"setting of the {what}", key, known) from None
 
 
 def build(role: str, table: Mapping[str, Any], sources: Sources) -> Any:
@@ -56,20 +98,17 @@ def build(role: str, table: Mapping[str, Any], sources: Sources) -> Any:
     if kind is None:
         raise InputError(f"The {role} has no kind. Give one of: {', '.join(KINDS[role])}.")
     if not is_code(kind):
+        kind = str(kind).replace("_", "-")
         require_choice(role, kind, KINDS[role])
     make = sources.attribute(kind) if is_code(kind) else KINDS[role][kind]
-    signature = inspect.signature(make)
+    checked(f"{kind} {role}", make, options)
     for key, value in options.items():
-        try:
-            signature.bind_partial(**{key: value})
-        except TypeError:
-            raise unknown(f"setting of the {kind} {role}", key, signature.parameters) from None
         if names_a_file(key, value):
-            options[key] = sources.load(value) if key == "noise" else sources.attribute(value)
+            options[key] = sources.data(value) if key in _DATA else sources.attribute(value)
     if isinstance(name := options.get("optimiser"), str):
         options["optimiser"] = _optimiser(name, options.pop("rate", None))
     try:
-        signature.bind(**options)
+        inspect.signature(make).bind(**options)
     except TypeError as error:
         raise InputError(f"The {kind} {role} is {error}.") from None
     return make(**options)

@@ -14,17 +14,20 @@ import tomli_w
 import controversy as cv
 from controversy import api
 from controversy.errors import InputError
+from controversy.extract import Count, with_stored_networks
 from controversy.files.images import Images, listed_images
 from controversy.files.run import claim, read_record
 from controversy.files.tables import read_column
 from controversy.images import as_channels, as_size
-from controversy.search.loop import Callback
+from controversy.problem.setup import framed
+from controversy.search.loop import Callback, Progress
 from controversy.study.ensemble import build_ensemble
 from controversy.study.parts import build, names_a_file
 from controversy.study.schema import Study
-from controversy.study.sources import Sources
+from controversy.study.sources import Sources, is_code
 
 _ROLES = ("response", "space", "objective", "search")
+_IMPLIED = {"score": "recovery", "classes": "classes", "neurons": "drive"}
 Outcome = tuple[api.Design, Mapping[str, bytes]]
 
 
@@ -78,8 +81,9 @@ def _anchored(study: Study, sources: Sources) -> Study:
         }
     else:
         changes["models"] = list(map(sources.anchor, study.models))
-    for key in ("images", "design"):
-        changes[key] = jax.tree.map(sources.anchor, getattr(study, key))
+    for key in ("images", "sentences", "design", "pilot", "pilot_rows"):
+        if isinstance(name := getattr(study, key), str):
+            changes[key] = sources.anchor(name)
     return study.model_copy(update=changes)
 
 
@@ -91,24 +95,23 @@ def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.D
     earlier = read_record(Path(study.design)).get("settings", {}) if study.design else {}
     table = study.space if "kind" in study.space else _space_of(earlier) | study.space
     space = build("space", table, sources)
-    default = (
-        "recovery"
-        if recovers or "score" in study.objective
-        else "classes"
-        if "classes" in study.objective
-        else "information"
-    )
+    implied = [kind for key, kind in _IMPLIED.items() if key in study.objective]
+    default = "recovery" if recovers else next(iter(implied), "information")
     objective = build("objective", {"kind": default} | study.objective, sources)
     search = _search(study.search, space, sources)
+    images = _stimuli(study, sources)
+    if isinstance(space, cv.Bank) and isinstance(images, Images):
+        images = images.framed(as_size(table.get("size")), as_channels(table.get("channels")))
     ensemble = build_ensemble(
-        study, sources, "categorical" if isinstance(space, cv.Pixels) else None
+        study, sources, "categorical" if isinstance(space, cv.Pixels) else None, images
     )
-
-    images = None if study.images is None else sources.load(study.images)
     if isinstance(space, cv.Bank):
-        if isinstance(images, Images):
-            images = images.framed(as_size(table.get("size")), as_channels(table.get("channels")))
-        space, images = dataclasses.replace(space, stimuli=images), None
+        space, images = dataclasses.replace(space, stimuli=framed(images, *ensemble.frame)), None
+        if space.stimuli is not None:
+            api.check_bank(ensemble, space, objective, None if recovers else study.size)
+            ensemble = with_stored_networks(
+                ensemble, space.stimuli, study.cache, counting(progress)
+            )
     shared: dict[str, Any] = {"reference": images, "seed": study.seed, "precision": study.precision}
     if recovers:
         chosen = None if study.design is None else _chosen(Path(study.design), space)
@@ -118,6 +121,24 @@ def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.D
         return design
     return api.design(
         ensemble, space, objective, size=study.size, search=search, progress=progress, **shared
+    )
+
+
+def _stimuli(study: Study, sources: Sources) -> Any:
+    if study.sentences is None:
+        return None if study.images is None else sources.load(study.images)
+    if study.images is not None:
+        raise InputError("Give either images or sentences.")
+    return (
+        sources.load(study.sentences)
+        if is_code(study.sentences)
+        else cv.read_lines(study.sentences)
+    )
+
+
+def counting(progress: Callback | None) -> Count | None:
+    return progress and (
+        lambda done, total: progress(Progress("Running the networks", None, done, total))
     )
 
 

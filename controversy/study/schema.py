@@ -18,11 +18,19 @@ class Study(pydantic.BaseModel):
     models: list[str] | dict[str, str | list[str]]
     output: str | dict[str, str] | None = None
     priors: list[float] | dict[str, float] | None = None
+    rdms: bool = False
+    held_out: int | None = None
     images: str | None = None
+    sentences: str | None = None
+    cache: bool = True
+    pilot: str | None = None
+    pilot_rows: str | list[int] | None = None
     design: str | None = None
     size: int | None = None
     seed: int = 0
     precision: float = 0.005
+    encoder: dict[str, Any] = {}
+    readout: dict[str, Any] = {}
     response: dict[str, Any] = {}
     space: dict[str, Any] = {}
     objective: dict[str, Any] = {}

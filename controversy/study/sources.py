@@ -16,7 +16,8 @@ from typing import Any
 from controversy.errors import InputError, unknown
 from controversy.files.arrays import read_array
 from controversy.files.images import read_images
-from controversy.models.timm import timm
+from controversy.files.lines import read_lines
+from controversy.models.named import is_network
 
 _KEYED = re.compile(r"(.*\.(?:py|np[yz])):([^\\]+)", re.IGNORECASE)
 
@@ -31,17 +32,26 @@ class Sources:
 
     def anchor(self, name: str) -> str:
         """Check that a named file exists, and give a name that works from any folder."""
-        if name.startswith("timm:"):
-            return name
+        if is_network(name):
+            library, _, own = name.partition(":")
+            local = library == "hf" and (self.base / own.partition("@")[0]).is_dir()
+            if not local:
+                return name
+            folder, layers = split_layers(f"hf:{own}")
+            return f"hf:{self.anchor(folder[3:])}" + (f"@{','.join(layers)}" if layers else "")
+        name, layers = split_layers(name)
         path, key = _split(name)
         path = Path(os.path.abspath(self.base / path.expanduser()))
         if not path.exists():
             raise InputError(
                 f"There is no file or folder {path}. Name an array file, FILE.npz:KEY, "
-                "FILE.py:FACTORY, timm:NAME, or for images a folder or zip."
+                "FILE.py:FACTORY, timm:NAME, open_clip:ARCH/TAG, hf:ID, or for images a folder "
+                "or zip."
             )
         self.paths.append(path)
-        return str(path) if key is None else f"{path}:{key}"
+        return (str(path) if key is None else f"{path}:{key}") + (
+            f"@{','.join(layers)}" if layers else ""
+        )
 
     def digest(self) -> str:
         """Fingerprint the files: by content, and the files in a folder by size and date."""
@@ -72,9 +82,7 @@ class Sources:
         return names[key]
 
     def load(self, name: str) -> Any:
-        """Give a network, an array, images, or what a factory returns."""
-        if name.startswith("timm:"):
-            return timm(name.removeprefix("timm:"))
+        """Give an array, images, lines of text, or what a factory returns."""
         path, key = _split(name)
         if path.suffix == ".py":
             factory = self.attribute(name)
@@ -82,7 +90,22 @@ class Sources:
                 return factory()
         if path.is_dir() or path.suffix.lower() == ".zip":
             return read_images(path)
-        return read_array(path, key)
+        return read_lines(path) if path.suffix.lower() == ".txt" else read_array(path, key)
+
+    def data(self, name: Any) -> Any:
+        """Give the values that a file holds, or values as they were given. Digits are numbers."""
+        values = self.load(name) if isinstance(name, str) else name
+        if isinstance(values, list) and all(isinstance(v, str) and v.isdecimal() for v in values):
+            return list(map(int, values))
+        return values
+
+
+def split_layers(name: str) -> tuple[str, list[str]]:
+    """Split `NETWORK@LAYER,LAYER`. The name of an array file may hold an @ of its own."""
+    network, at, layers = name.rpartition("@")
+    if at and (is_network(network) or is_code(network)):
+        return network, [layer.strip() for layer in layers.split(",")]
+    return name, []
 
 
 def is_code(name: Any) -> bool:
@@ -93,8 +116,8 @@ def short_names(names: list[str]) -> list[str]:
     """Name models by their stem or key, with as much of the path as it takes to differ."""
 
     def forms(name: str) -> list[str]:
-        if name.startswith("timm:"):
-            return [name.removeprefix("timm:")] * 3
+        if is_network(name):
+            return [name.partition(":")[2], name, name]
         path, key = _split(name)
         own = f"{path.stem}:{key}" if key else path.stem
         return [key or own, own, f"{path.parent.name}/{own}"]
