@@ -4,12 +4,14 @@ Run: python experiments/check_v4_selection.py DIR
 """
 
 import json
-import runpy
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+
+sys.path.append(str(Path(__file__).parents[1] / "models"))
+import v4_ridge
 
 
 def error_rate(predictions: np.ndarray, sets: Iterable, noise: float, runs: int) -> float:
@@ -27,8 +29,7 @@ def error_rate(predictions: np.ndarray, sets: Iterable, noise: float, runs: int)
 def check(folder: Path) -> dict[str, tuple[float, float]]:
     """Give the simulated and the reported error, for the design and for random sets."""
     record = json.loads((folder / "result.json").read_text())
-    models = runpy.run_path(str(Path(__file__).parents[1] / "models" / "v4_ridge.py"))
-    predictions = np.stack(list(models["predictions"]().values()))
+    predictions = np.stack(list(v4_ridge.predictions().values()))
     noise, chosen = record["settings"]["response"]["noise"], [r["index"] for r in record["stimuli"]]
     rng = np.random.default_rng(2)
     random = (rng.choice(predictions.shape[1], len(chosen), replace=False) for _ in range(1000))

@@ -24,7 +24,7 @@ def resnets():
 @pytest.fixture(scope="session")
 def v4_data():
     if not Path(os.environ.get("CONTROVERSY_DATA", ""), "v4", "images_201025.zip").exists():
-        pytest.skip("needs the V4 data in $CONTROVERSY_DATA/v4; see models/v4_ridge.py")
+        pytest.skip("needs the V4 data in $CONTROVERSY_DATA/v4; see models/v4_layers.py")
 
 
 @pytest.fixture

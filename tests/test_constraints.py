@@ -34,7 +34,10 @@ def count(rows, kind):
         ({"keep": [3, 9]}, lambda rows: {3, 9} <= set(rows)),
         ({"exclude": np.arange(14) % 2 == 0}, lambda rows: all(row % 2 for row in rows)),
         ({"categories": KINDS}, lambda rows: all(1 <= count(rows, kind) <= 2 for kind in "xyz")),
-        ({"categories": KINDS, "quotas": 2}, lambda rows: all(count(rows, k) <= 2 for k in "xyz")),
+        (
+            {"categories": np.arange(14) // 4, "quotas": 1},
+            lambda rows: len({r // 4 for r in rows}) == 4,
+        ),
         (
             {"categories": KINDS, "quotas": {"z": 2, "x": (0, 1)}, "keep": [7], "exclude": [12]},
             lambda rows: {7, 11, 13} <= set(rows) and 12 not in rows and count(rows, "x") <= 1,

@@ -29,8 +29,8 @@ COVARIANCE = np.diag(UNEQUAL) + 0.8
         (1.5, 12, {"distance": "euclidean", "repeats": 1, "comparator": "cosine", "subjects": 3}),
         (UNEQUAL, 12, {"distance": "euclidean", "comparator": "pearson"}),
         (COVARIANCE, 12, {"distance": "mahalanobis", "comparator": "spearman"}),
-        (COVARIANCE, 12, {"repeats": 3, "subjects": 2}),
-        (1.5, 12, {"distance": "correlation", "comparator": "pearson", "subjects": 2}),
+        (5 * COVARIANCE, 12, {"repeats": 3, "subjects": 2}),
+        (2.5, 12, {"distance": "correlation", "comparator": "pearson", "subjects": 2}),
         (COVARIANCE, 12, {"distance": "correlation"}),
         (1.5, 12, {"pairs": True, "comparator": "cosine"}),
     ],
@@ -148,14 +148,12 @@ def test_gradients_agree_with_finite_differences(objective, response):
 
 
 def flat_trap():
-    """Most stimuli vary widely and alike. A tight clump is unrelated between the models."""
+    """Where stimuli vary widely, the models half agree. In a tight clump they are unrelated."""
     rng = np.random.default_rng(0)
-    shared = rng.normal(size=(150, 3))
-    wide = [shared + 0.25 * rng.normal(size=shared.shape) for _ in range(2)]
-    return {
-        n: np.vstack([0.02 * rng.normal(size=(50, 3)), own])
-        for n, own in zip("ab", wide, strict=True)
-    }
+    shared = np.linspace(-2, 2, 40)[:, None]
+    wide = [shared, shared + 0.25 * np.sin(4 * shared)]
+    clumps = 0.02 * rng.normal(size=(2, 50, 1))
+    return dict(zip("ab", np.hstack([clumps, wide]), strict=True))
 
 
 def test_decorrelation_falls_for_a_flat_rdm_and_the_default_does_not():

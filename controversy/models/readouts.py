@@ -15,7 +15,7 @@ from jaxtyping import Array, ArrayLike, Float
 from controversy.errors import InputError
 
 Kind = Literal["ridge", "separable", "poisson", "softmax"]
-_PENALTIES = 10.0 ** np.arange(4, -4.5, -1)
+_PENALTIES = 10.0 ** np.arange(4, -4.5, -0.5)
 """For features of mean squared norm 1, so that a penalty of 1 expects a signal of about 1."""
 
 _STEPS = 200
@@ -66,7 +66,7 @@ def fit(
     """
     centre = features.mean(axis=0)
     scale = np.sqrt(np.mean(np.sum((features - centre) ** 2, axis=2)))
-    if not scale > 0:
+    if not scale > 1e-7 * np.abs(centre).max():
         raise InputError(
             "Its features are the same for every pilot stimulus, so nothing can be fitted."
         )
@@ -112,8 +112,8 @@ def _descend(
     rng: np.random.Generator,
 ) -> list[Fitted]:
     # Each channel gets its own unit, so that one list of penalties suits them all.
-    unit = {"separable": responses.std(axis=0), "poisson": responses.mean(axis=0) ** 0.5 + 0.1}
-    units = unit.get(kind, np.ones(responses.shape[1]))
+    units = responses.std(axis=0) if kind == "separable" else np.ones(responses.shape[1])
+    units = responses.mean(axis=0) ** 0.5 + 0.1 if kind == "poisson" else units
     data = jax.tree.map(lambda array: jnp.asarray(array, float), (inputs, responses, units))
     solve: Any = functools.partial(_solve, kind, *data)
     folds = rng.permutation(len(inputs)) % 3 == np.arange(3)[:, None]
@@ -121,7 +121,7 @@ def _descend(
     for penalty in _PENALTIES:
         each = np.full(len(units), penalty)
         errors.append(sum(fold @ np.asarray(solve(1.0 - fold, each)[1]) for fold in folds))
-        if np.all(np.argmin(errors, axis=0) < len(errors) - 2):
+        if penalty < 1 and np.all(np.argmin(errors, axis=0) < len(errors) - 3):
             break
     best = np.broadcast_to(
         _PENALTIES[np.argmin(np.nan_to_num(errors, nan=np.inf), axis=0)], units.shape

@@ -92,7 +92,8 @@ class Objective(eqx.Module):
         """Estimate the numbers touched in rating one set whose statistic holds `numbers`."""
         hypotheses = len(roster.names)
         draws = getattr(self, "draws", 1024) * hypotheses if self.simulates else 1
-        return draws * (numbers + hypotheses)
+        dear = 3 if any(source.view is not None for source in roster.sources) else 1
+        return draws * (numbers + hypotheses) * dear
 
     def __call__(
         self,

@@ -64,4 +64,8 @@ class PairwiseError(Objective):
         return PairwiseError(conclusive=False, rough=True)
 
     def saturated(self, value: float) -> bool:
-        return self.conclusive and value > -math.log(1e-4)
+        # Below this, errors seldom coincide, and simulations find no better set.
+        return self.conclusive and value > -math.log(0.2)
+
+    def work(self, numbers: int, roster: Roster) -> int:
+        return numbers + 60 * len(roster.hypothesis) * len(roster.owners)

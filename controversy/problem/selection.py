@@ -126,6 +126,9 @@ class Selection:
     def sweep_work(self) -> float:
         """The work of filling a pool, and scoring all of it for every place."""
         scan = 0 if self._whole else min(self._bank * self._screen.value_work, _SCAN_WORK)
+        if not self._whole:  # A new pool's products, and its near-duplicates.
+            width = sum(table[0].size + 50 for table in self.tables)
+            scan += self._pool_size**2 * width * (1 + 4 * bool(self.constraints.apart)) // 50
         return float(self._pool_size) * len(self.places) * self.value_work + scan
 
     @functools.cached_property

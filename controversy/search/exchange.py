@@ -17,11 +17,12 @@ Trials = Int[np.ndarray, "trial slot"]
 _ADDITIVE_WORK = 1e9
 _SEARCH_WORK = 8e9
 _REFINING_WORK = 4e9
+_CHEAP_SWEEP = 2e7
 _MOST_RESTARTS = 32
 _USUAL_SWEEPS = 5
-_ANNEALING_SWEEPS = 20
-_CONTENDERS = 16
-_HEAT = 1.0
+_ANNEALING_SWEEPS = 10
+_HEAT = (0.06, 0.01)
+_ENOUGH_RETURNS = 3
 
 
 class _Memory(NamedTuple):
@@ -32,6 +33,8 @@ class _Memory(NamedTuple):
     """Sweeps that this start has had."""
     hot: Any
     """Sweeps of annealing that this start gets."""
+    returns: Any
+    """Attempts that have ended at the best set."""
     work: Any
     """What may still be spent."""
 
@@ -45,9 +48,11 @@ class Exchange(eqx.Module):
     simulations confirm it.
 
     Args:
-        restarts: Further attempts from random sets. By default up to 32, as the work allows.
+        restarts: Further attempts from random sets. By default up to 32, as the work allows,
+            or until three end at the same set.
         anneal: Sweeps at the start of each further attempt in which a worse stimulus may win,
-            ever more rarely. By default none where the objective adds over stimuli, and else 20.
+            ever more rarely. By default 10 in every second attempt, unless the objective adds
+            over stimuli.
         steps: The most sweeps in one attempt, after any annealing.
         effort: Scales the work on restarts and on refinement, by default a few seconds' worth.
 
@@ -86,8 +91,8 @@ class Exchange(eqx.Module):
 
     @one_at_a_time
     def step(self, problem: Any, state: State) -> State:
-        trials, attempts, sweeps, hot, work = state.memory
-        rng = problem.rng(state)
+        trials, attempts, sweeps, hot, returns, work = state.memory
+        rng, before = problem.rng(state), state.value
         if problem.noisy:
             per_place = self.effort * _REFINING_WORK / problem.value_work / len(problem.places)
             count = int(np.clip(per_place / 4, 8, 64))
@@ -96,7 +101,7 @@ class Exchange(eqx.Module):
         elif work * 4 < problem.sweep_work:
             return state._replace(figures=np.zeros(0), done=np.True_)
         else:
-            heat = _HEAT * max(0, 1 - sweeps / hot) if hot else 0
+            heat = np.geomspace(*_HEAT, hot)[sweeps] if 0 <= sweeps < hot else 0
             swept, value, figures = _exact_sweep(problem, trials, sweeps < 0, heat, rng)
             work, spent = work - problem.sweep_work / 2, False
         # The history follows the best set: through every place, until another attempt begins.
@@ -108,15 +113,20 @@ class Exchange(eqx.Module):
             state = state._replace(parameters=swept, value=value, figures=figures[-1:])
         else:
             state = state._replace(figures=state.figures[-1:])
+        returns = returns * (problem.noisy or state.value <= before + 1e-5 * abs(state.value))
         if sweeps < hot or (sweeps + 1 < hot + self.steps and (swept != trials).any()):
-            memory = _Memory(swept, attempts, sweeps + 1, hot, work)
+            memory = _Memory(swept, attempts, sweeps + 1, hot, returns, work)
             return state._replace(step=state.step + 1, memory=memory)
-        hot = np.int32(self._annealing(problem))
-        memory = _Memory(problem.start(attempts), attempts - 1, np.int32(0), hot, work)
-        return state._replace(step=state.step + 1, memory=memory, done=attempts == 0 or spent)
+        returns += set(swept.flat) == set(state.parameters.flat)
+        # Where restarts are dear, a set that keeps coming back is taken for the best.
+        dear = self.restarts is None and problem.sweep_work > _CHEAP_SWEEP and not problem.noisy
+        done = attempts == 0 or spent or (dear and returns >= _ENOUGH_RETURNS)
+        hot = np.int32(self._annealing(problem, attempts))
+        memory = _Memory(problem.start(attempts), attempts - 1, np.int32(0), hot, returns, work)
+        return state._replace(step=state.step + 1, memory=memory, done=done)
 
-    def _annealing(self, problem: Any) -> int:
-        usual = 0 if problem.additive else _ANNEALING_SWEEPS
+    def _annealing(self, problem: Any, attempt: int) -> int:
+        usual = 0 if problem.additive else _ANNEALING_SWEEPS * (attempt % 2)
         return 0 if problem.noisy else usual if self.anneal is None else self.anneal
 
     def _restarts(self, problem: Any) -> int:
@@ -125,7 +135,7 @@ class Exchange(eqx.Module):
         if problem.noisy:
             return _MOST_RESTARTS
         work = self.effort * (_ADDITIVE_WORK if problem.additive else _SEARCH_WORK)
-        each = problem.sweep_work * (_USUAL_SWEEPS + self._annealing(problem))
+        each = problem.sweep_work * (_USUAL_SWEEPS + self._annealing(problem, 1) / 2)
         return int(np.clip(work / each, bool(self.anneal), _MOST_RESTARTS))
 
 
@@ -135,10 +145,8 @@ def _exact_sweep(
     pool, places = problem.pool(trials, rng), problem.places
     filled = np.ones(len(trials), np.float32)
     filled[places[:, 0]] = not greedy
-    luck = (heat * rng.gumbel(size=(len(places), _CONTENDERS))).astype(np.float32)
-    swept, value, figures = jax.device_get(
-        _sweep(pool, pool.within(trials), filled, places, luck if heat else None)
-    )
+    luck = np.array(heat, np.float32), rng.random(len(places), np.float32)
+    swept, value, figures = jax.device_get(_sweep(pool, pool.within(trials), filled, places, *luck))
     return pool.rows[swept], value, figures
 
 
@@ -182,10 +190,11 @@ def _sweep(
     start: Trials,
     filled: np.ndarray,
     places: Int[np.ndarray, "place 2"],
-    luck: Float[np.ndarray, "place contender"] | None,
+    heat: Float[np.ndarray, ""],
+    luck: Float[np.ndarray, " place"],
 ) -> tuple[Array, Array, Array]:
     def visit(carry: Any, task: Any) -> tuple[Any, tuple[Array, Array]]:
-        (trials, weights), (place, own_luck) = carry, task
+        (trials, weights), (place, uniform) = carry, task
         at = (place[0], place[1])
         weights = weights.at[place[0]].set(1)
         values = pool.scan(trials, weights, at)
@@ -193,7 +202,8 @@ def _sweep(
         best = jnp.where(
             values[best] - 1e-6 * jnp.abs(values[best]) > values[current], best, current
         )
-        trials = trials.at[at].set(best if own_luck is None else _lucky(values, own_luck))
+        drawn = _lucky(values, heat, uniform)
+        trials = trials.at[at].set(jnp.where(drawn < 0, best, drawn))
         return (trials, weights), pool.scorer.measure(trials, weights)
 
     carry = (jnp.asarray(start), jnp.asarray(filled))
@@ -201,9 +211,11 @@ def _sweep(
     return trials, values[-1], figures
 
 
-def _lucky(values: Float[Array, " row"], luck: Float[Array, " contender"]) -> Array:
-    """Draw one of the best rows by Boltzmann's law. The runners-up's spread is the unit of heat."""
-    top, rows = jax.lax.top_k(values, min(len(luck), len(values)))
-    possible = top > -1e36
-    spread = jnp.nan_to_num(jnp.std(top[1:], where=possible[1:]))
-    return rows[jnp.argmax(jnp.where(possible, top + spread * luck[: len(top)], top))]
+def _lucky(values: Float[Array, " row"], heat: Array, uniform: Array) -> Array:
+    """Draw a row by Boltzmann's law. The unit of heat is how far a typical row is from the best."""
+    possible = values > -1e36
+    gaps = values.max() - values
+    unit = jnp.mean(gaps, where=possible) + 1e-30
+    weights = jnp.cumsum(jnp.where(possible, jnp.exp(-gaps / (heat * unit)), 0))
+    drawn = jnp.argmax(weights > uniform * weights[-1])
+    return jnp.where(possible[drawn] & (heat > 0), drawn, -1)
