@@ -6,11 +6,9 @@ Run: python benchmarks/selection.py
 """
 
 import multiprocessing
-import resource
-import sys
 
 import numpy as np
-from common import describe_machine, seconds
+from common import describe_machine, peak_memory, seconds
 
 import controversy as cv
 
@@ -31,9 +29,7 @@ def measure(family: str, rows: int) -> tuple[float, float, float, str]:
     ensemble = cv.Ensemble(tables, cv.Gaussian(1.0) if family == "Gaussian" else cv.Poisson())
     designs = []
     first, second = (seconds(lambda: designs.append(cv.design(ensemble, size=SIZE))) for _ in "12")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    peak = peak_memory()
     recovery = f"{designs[0].recovery.accuracy:.1%} against {designs[0].baseline.accuracy:.1%}"
     return first, second, (peak - sum(table.nbytes for table in tables.values())) / 1e9, recovery
 

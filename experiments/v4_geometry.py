@@ -63,9 +63,7 @@ def compare(models: dict[str, np.ndarray], noise: float, starts: int = STARTS) -
 
 
 if __name__ == "__main__":
-    print(
-        "| models | noise | random | decorrelation | attenuated | default | over decorrelation | over attenuated |"
-    )
+    print(f"| models | noise | random | {' | '.join(METHODS)} | ratio to each heuristic | |")
     print("|---" * 8 + "|")
     for make in (v4_layers.resnet_stages, v4_layers.transformer_blocks):
         models = make()

@@ -84,9 +84,8 @@ class Exchange(eqx.Module):
         # A sweep numbered -1 fills an empty set, and so is the greedy pass.
         sweeps = -1 if start is None and not problem.noisy else 0
         work = self.effort * _REFINING_WORK if refining or problem.noisy else np.inf
-        memory = _Memory(
-            trials, np.int32(restarts), np.int32(sweeps), np.int32(0), np.float64(work)
-        )
+        none = np.int32(0)
+        memory = _Memory(trials, np.int32(restarts), np.int32(sweeps), none, none, np.float64(work))
         return State.first(part, trials, memory)
 
     @one_at_a_time
@@ -211,7 +210,7 @@ def _sweep(
     return trials, values[-1], figures
 
 
-def _lucky(values: Float[Array, " row"], heat: Array, uniform: Array) -> Array:
+def _lucky(values: Float[Array, " row"], heat: Any, uniform: Array) -> Array:
     """Draw a row by Boltzmann's law. The unit of heat is how far a typical row is from the best."""
     possible = values > -1e36
     gaps = values.max() - values
