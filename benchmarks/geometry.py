@@ -6,9 +6,7 @@ Run: python benchmarks/geometry.py [swap] [selection] [simulation]
 import multiprocessing
 import sys
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from common import describe_machine, peak_memory, seconds, side_by_side
 from scipy.spatial.distance import pdist
@@ -17,6 +15,7 @@ import controversy as cv
 from controversy.objectives.objective import Goal
 from controversy.problem.selection import Selection
 from controversy.problem.setup import prepare
+from controversy.search.protocol import stack
 from controversy.spaces.constraints import Constraints
 
 MODELS, WIDTH, SIZE, CHANNELS = 5, 512, 100, 50
@@ -34,33 +33,29 @@ def bank(rows: int, models: int = MODELS) -> dict[str, np.ndarray]:
 
 
 def swap() -> None:
-    """Score each of 1,000 candidates for one place, by running sums and by recomputing."""
+    """Time a whole sweep of 100 places and 1,100 candidates, against recomputing some of them."""
     models, count = bank(1100), 1100
     setup = prepare(cv.Ensemble(models, cv.Geometry(2.0)), cv.Bank(), SIZE, None, 0)
     goal = Goal(cv.Decorrelation(), setup.response, setup.roster)
-    chosen = np.arange(SIZE, dtype=np.int32)
-    pool = Selection(goal, setup.tables, Constraints.none(count, SIZE), 0).pool(chosen, None)
-    scan = eqx.filter_jit(lambda pool, trials: pool.scan(trials, jnp.ones(SIZE), (0, 0)))
+    problem, search = Selection(goal, setup.tables, Constraints.none(count, SIZE), 0), cv.Exchange()
+    start = search.init(problem, 0, None)
+    states = stack([start._replace(memory=start.memory._replace(sweeps=np.int32(0)))])
     grams = np.array([own @ own.T for own in models.values()])
     norms = np.einsum("mii->mi", grams)
     stored = (norms[:, :, None] + norms[:, None] - 2 * grams).reshape(MODELS, -1)
     first, second = np.triu_indices(SIZE, 1)
 
-    def recomputed() -> np.ndarray:
-        values, rows = [], chosen.copy()
-        for rows[0] in range(SIZE, count):
-            r = np.corrcoef(stored.take(rows[first] * count + rows[second], axis=1))
-            values.append(1 - (r.sum() - MODELS) / (MODELS * (MODELS - 1)))
-        return np.array(values)
+    def recompute(rows: np.ndarray) -> float:
+        r = np.corrcoef(stored.take(rows[first] * count + rows[second], axis=1))
+        return 1 - (r.sum() - MODELS) / (MODELS * (MODELS - 1))
 
-    def ours() -> np.ndarray:
-        return np.asarray(scan(pool, chosen[:, None]))[SIZE:]
-
-    np.testing.assert_allclose(ours(), recomputed(), atol=1e-4)
-    times = side_by_side({"ours": ours, "recomputed": recomputed}, rounds=15)
-    ours_each, theirs = (1e6 * time / (count - SIZE) for time in times.values())
-    print(f"A decorrelation swap: {ours_each:.2f} us, against {theirs:.0f} us recomputed from ")
-    print(f"stored N x N RDMs: {theirs / ours_each:.0f} times cheaper.\n")
+    swept = search.step(problem, states)
+    np.testing.assert_allclose(swept.value[0], recompute(swept.parameters.ravel()), atol=1e-4)
+    sets = [np.append(start.parameters[1:], row) for row in range(count)]
+    rivals = {"ours": lambda: search.step(problem, states), "": lambda: list(map(recompute, sets))}
+    ours, theirs = np.array(list(side_by_side(rivals, 15).values())) * 1e6 / (SIZE * count, count)
+    print(f"A decorrelation swap takes {ours:.2f} us, and {theirs:.0f} us if it is recomputed")
+    print(f"from stored N x N RDMs: {theirs / ours:.0f} times as long.\n")
 
 
 def attenuated_sweep(models: dict[str, np.ndarray]) -> float:
@@ -93,9 +88,7 @@ def select(rows: int) -> tuple[float, float, float, str]:
 
 def selection() -> None:
     """Run a whole design in a new process, with compilation and the recovery check."""
-    print(
-        "| bank | ours, s | recipe, one place, s | recipe, one sweep, s | ratio | extra GB | recovery |"
-    )
+    print("| bank | ours, s | recipe: a place, s | a sweep, s | ratio | extra GB | recovery |")
     print("|---" * 7 + "|")
     for rows in (10_000, 100_000):
         with multiprocessing.get_context("spawn").Pool(1) as pool:

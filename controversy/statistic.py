@@ -26,6 +26,8 @@ class Statistic(Protocol):
 
     - `swap`, a faster way to what `recompute` gives;
     - `pooled(rows)`, a form of a few thousand rows in which many swaps are cheaper still;
+    - `running(rows, member, weight)`, a term for every row. A sweep keeps the total of those terms
+      over the set's other stimuli in `rows.running`;
     - `work(stimuli)`, roughly the nanoseconds that a swap takes in a set of so many.
     """
 

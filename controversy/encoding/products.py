@@ -22,6 +22,7 @@ class Patterns(eqx.Module):
         norms: Each row's product with itself.
         means: The expected responses, where pilot data give any.
         table: Every product, where the rows are few enough. It replaces the features.
+        running: During a sweep, a statistic's running totals for each row.
     """
 
     features: list[Array]
@@ -29,6 +30,7 @@ class Patterns(eqx.Module):
     norms: Float[Array, "row member"]
     means: Float[Array, "row member channel"] | None = None
     table: Float[Array, "row member row"] | None = None
+    running: Any = None
 
     def products(self, first: Any, second: Any) -> Float[Array, "member first ..."]:
         """Multiply some rows with some others, or with a single one."""

@@ -51,25 +51,39 @@ class RdmSums(OverPatterns):
             each = jax.vmap(lambda pair: _distances(rows, pair[:1], pair[1])[:, 0], out_axes=1)
             return Sums.of(each(trials), weights)
         chosen = trials[:, 0]
-        distances = jax.vmap(_distances, (None, None, 0), 1)(rows, chosen, chosen)
-        return Sums.of(
-            jax.lax.collapse(distances, 1, 3), jnp.triu(weights * weights[:, None], 1).ravel()
-        )
+        norms = rows.norms[chosen].T - _TYPICAL / 2
+        distances = norms[:, :, None] + norms[:, None] - 2 * rows.products(chosen, chosen)
+        pairs = jnp.triu(weights * weights[:, None], 1)
+        return Sums.of(jax.lax.collapse(distances, 1, 3), pairs.ravel())
 
     def swap(
         self, rows: Patterns, trials: Trials, weights: Weights, place: Any, row: Array
     ) -> Sums:
         others = weights.at[place[0]].set(0)
         if self.slots == 2:
-            added = Sums.of(
-                _distances(rows, trials[place[0], 1 - place[1]][None], row), jnp.ones(1)
-            )
-        else:
+            added = _with_one(rows, trials[place[0], 1 - place[1]], 1, row)
+        elif rows.running is None:
             added = Sums.of(_distances(rows, trials[:, 0], row), others)
+        else:
+            added = jax.tree.map(lambda each: each[row], rows.running)
         return jax.tree.map(jnp.add, self.summarise(rows, trials, others), added)
 
+    def running(self, rows: Patterns, member: Array, weight: Array) -> Sums | None:
+        """Give the pair that each row makes with one stimulus of the set."""
+        every = jnp.arange(len(rows.norms))
+        return (
+            None
+            if self.slots == 2
+            else jax.vmap(_with_one, (None, None, None, 0))(rows, member, weight, every)
+        )
+
     def work(self, stimuli: int) -> float:
-        return self.members * (self.members + 4) * (stimuli + 10) / 4
+        return self.members * (self.members + 4) * (8 + stimuli / 25)
+
+
+def _with_one(rows: Patterns, other: Array, weight: Any, row: Array) -> Sums:
+    own = _distances(rows, other[None], row)[:, 0]
+    return Sums(weight * jnp.ones(()), weight * own, weight * own * own[:, None])
 
 
 def _distances(rows: Patterns, chosen: Array, row: Array) -> Float[Array, "member stimulus"]:

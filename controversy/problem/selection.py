@@ -60,11 +60,24 @@ class Pool(eqx.Module):
     rules: Rules
     scorer: Scorer | None
 
-    def scan(self, trials: Trials, weights: Weights, place: Any) -> Float[Array, " row"]:
+    def scan(
+        self, trials: Trials, weights: Weights, place: Any, running: PyTree = None
+    ) -> Float[Array, " row"]:
         """Try every row at `place`. A row that may not go there gets minus infinity."""
-        every = jnp.arange(len(self.rows))
-        values = 0.0 if self.scorer is None else self.scorer.swaps(trials, weights, place, every)
+        scorer, every = self.scorer, jnp.arange(len(self.rows))
+        if scorer is not None and running is not None:
+            scorer = dataclasses.replace(
+                scorer, rows=dataclasses.replace(scorer.rows, running=running)
+            )
+        values = 0.0 if scorer is None else scorer.swaps(trials, weights, place, every)
         return jnp.where(self.rules.open(trials, place), values, -jnp.inf)
+
+    def running(self, total: PyTree, member: Array, weight: Array) -> PyTree:
+        """Add a stimulus to the statistic's running totals, if it keeps any. None is zero."""
+        if self.scorer is None or not hasattr(self.scorer.goal.statistic, "running"):
+            return None
+        term = self.scorer.goal.statistic.running(self.scorer.rows, member, weight)  # type: ignore[attr-defined]
+        return term if total is None else jax.tree.map(jnp.add, total, term)
 
     def within(self, trials: np.ndarray) -> Int[np.ndarray, "trial slot"]:
         return np.searchsorted(self.rows, trials).astype(np.int32)

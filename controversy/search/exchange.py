@@ -193,20 +193,29 @@ def _sweep(
     luck: Float[np.ndarray, " place"],
 ) -> tuple[Array, Array, Array]:
     def visit(carry: Any, task: Any) -> tuple[Any, tuple[Array, Array]]:
-        (trials, weights), (place, uniform) = carry, task
+        (trials, weights, running), (place, uniform) = carry, task
         at = (place[0], place[1])
+        running = pool.running(running, trials[at], -weights[place[0]])
         weights = weights.at[place[0]].set(1)
-        values = pool.scan(trials, weights, at)
+        values = pool.scan(trials, weights, at, running)
         best, current = jnp.argmax(values), trials[at]
         best = jnp.where(
             values[best] - 1e-6 * jnp.abs(values[best]) > values[current], best, current
         )
         drawn = _lucky(values, heat, uniform)
         trials = trials.at[at].set(jnp.where(drawn < 0, best, drawn))
-        return (trials, weights), pool.scorer.measure(trials, weights)
+        running = pool.running(running, trials[at], jnp.ones(()))
+        return (trials, weights, running), pool.scorer.measure(trials, weights)
 
-    carry = (jnp.asarray(start), jnp.asarray(filled))
-    (trials, _), (values, figures) = jax.lax.scan(visit, carry, (places, luck))
+    trials, weights = jnp.asarray(start), jnp.asarray(filled)
+    running = jax.lax.fori_loop(
+        1,
+        len(trials),
+        lambda index, total: pool.running(total, trials[index, 0], weights[index]),
+        pool.running(None, trials[0, 0], weights[0]),
+    )
+    carry = (trials, weights, running)
+    (trials, _, _), (values, figures) = jax.lax.scan(visit, carry, (places, luck))
     return trials, values[-1], figures
 
 
