@@ -4,7 +4,7 @@
     python tasks.py test [ARGS]     the tests; ARGS go to pytest
     python tasks.py check           ruff, mypy and import-linter
 
-With --full, PyTorch, timm and the browser driver are installed too, so that their tests run.
+With --full, PyTorch, the peers and the browser driver are installed too, so that their tests run.
 """
 
 import hashlib

@@ -23,9 +23,10 @@ def _scratch(tmp_path, monkeypatch):
         np.save(f"{name}.npy", table)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/models.md", "docs/designing.md", "docs/extending.md"]
-)
+PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
 def test_python_examples(page):
     names = {"__name__": __name__}
     for block in blocks(page, "python"):
@@ -36,7 +37,7 @@ def test_python_examples(page):
 def test_the_readmes_commands_on_arrays():
     lines = "".join(blocks("README.md", "sh")).splitlines()
     commands = [shlex.split(line)[1:] for line in lines if "a.npy" in line]
-    assert [main(command) for command in commands] == [0, 0]
+    assert [main(command) for command in commands] == [0, 0, 0]
 
 
 def test_the_study_example():

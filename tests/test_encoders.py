@@ -66,7 +66,7 @@ def test_a_projection_is_seeded_and_keeps_inner_products():
 
 
 def test_an_unknown_layer_lists_the_nearest():
-    with pytest.raises(cv.InputError, match="Unknown layer 'erly'. Did you mean 'early'"):
+    with pytest.raises(cv.InputError, match=r"Unknown layer 'erly'\. Did you mean 'early'"):
         cv.models.encoder(linen_model(), "erly")
     with pytest.raises(cv.InputError, match="Only a whole network has layers"):
         cv.models.encoder(np.sin, "early")
@@ -177,7 +177,8 @@ import controversy as cv
 class Net(linen.Module):
     @linen.compact
     def __call__(self, x):
-        return linen.Conv(5, (3, 3), name="late")(linen.relu(linen.Conv(4, (3, 3), name="early")(x)))
+        early = linen.Conv(4, (3, 3), name="early")(x)
+        return linen.Conv(5, (3, 3), name="late")(linen.relu(early))
 
 def net(seed=0):
     variables = Net().init(jax.random.key(seed), np.zeros((1, 12, 12, 3)))
@@ -205,7 +206,8 @@ def test_commands_on_networks(photos, tmp_path, monkeypatch, capsys):
     np.testing.assert_allclose(
         np.load("f-late.npy").reshape(30, 4, 5).mean(axis=1), np.load("one.npy"), atol=1e-6
     )
-    shared = "--response geometry --noise 2 --size 4 --restarts 0 --precision 0.05 --images photos --objective pairwise-error"
+    shared = "--response geometry --noise 2 --size 4 --restarts 0 --precision 0.05"
+    shared += " --images photos --objective pairwise-error"
     shared += " --categories folders --keep keep.txt --exclude 0-4,9"
     assert "layer early, 2 x 2 grid" in run(
         f"select nets.py:net@early nets.py:net@late --pool 2 {shared} --out direct"
@@ -216,10 +218,9 @@ def test_commands_on_networks(photos, tmp_path, monkeypatch, capsys):
     assert direct.splitlines()[1] == "s001,20,stimuli/s001.png,b/20.png,b"
     assert direct.count(",a\n") == 2
     np.save("pilot.npy", np.load("one.npy")[:20, :2])
-    fitted = "--response gaussian --noise 0.1 --readout ridge --instances 3 --pilot pilot.npy --pilot-rows 0-19"
-    said = run(
-        f"select nets.py:net@late nets.py:other@late {fitted} --images photos --neurons 1 --out driven"
-    )
+    fitted = "--response gaussian --noise 0.1 --readout ridge --instances 3"
+    fitted += " --pilot pilot.npy --pilot-rows 0-19 --images photos"
+    said = run(f"select nets.py:net@late nets.py:other@late {fitted} --neurons 1 --out driven")
     assert "ridge readout" in said
     assert "new instances" in said
     assert "drives neuron 1" in (tmp_path / "driven" / "report.html").read_text()

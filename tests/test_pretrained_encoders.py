@@ -101,7 +101,7 @@ def test_both_towers_of_open_clip():
         cv.features(reads, SENTENCES),
         network.encode_text(open_clip.get_tokenizer("ViT-B-32")(SENTENCES)),
     )
-    with pytest.raises(cv.InputError, match="1 to 77 tokens.*has 102"):
+    with pytest.raises(cv.InputError, match=r"1 to 77 tokens.*has 102"):
         cv.features(reads, ["word " * 100])
     with pytest.raises(cv.InputError, match="does not read text"):
         cv.features(sees, SENTENCES)
@@ -147,7 +147,8 @@ def test_sentences_are_selected_and_stay_text(tmp_path):
         f"The {a} {b}." for a in ("cat", "idea", "storm") for b in ("slept", "grew", "left town")
     ]
     (tmp_path / "s.txt").write_text("\n".join(lines))
-    flags = f"--sentences {tmp_path}/s.txt --response geometry --size 4 --keep 0 --precision 0.05 --objective decorrelation --out {tmp_path}/out"
+    flags = f"--sentences {tmp_path}/s.txt --response geometry --size 4 --keep 0"
+    flags += f" --precision 0.05 --objective decorrelation --out {tmp_path}/out"
     assert main(["select", name, f"{name}@embeddings", *flags.split()]) == 0
     assert json.loads((tmp_path / "out/result.json").read_text())["stimuli"][0]["text"] == lines[0]
     assert "'=1+1" in (tmp_path / "out/design.csv").read_text()

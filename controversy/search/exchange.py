@@ -214,7 +214,7 @@ def _sweep(
         lambda index, total: pool.running(total, trials[index, 0], weights[index]),
         pool.running(None, trials[0, 0], weights[0]),
     )
-    carry = (trials, weights, running)
+    carry: Any = (trials, weights, running)
     (trials, _, _), (values, figures) = jax.lax.scan(visit, carry, (places, luck))
     return trials, values[-1], figures
 
