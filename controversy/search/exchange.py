@@ -214,8 +214,8 @@ def _sweep(
         lambda index, total: pool.running(total, trials[index, 0], weights[index]),
         pool.running(None, trials[0, 0], weights[0]),
     )
-    carry: Any = (trials, weights, running)
-    (trials, _, _), (values, figures) = jax.lax.scan(visit, carry, (places, luck))
+    carry, tasks = (trials, weights, running), (jnp.asarray(places), jnp.asarray(luck))
+    (trials, _, _), (values, figures) = jax.lax.scan(visit, carry, tasks)
     return trials, values[-1], figures
 
 
