@@ -1,8 +1,8 @@
 """RSA designs of 20 of the 1,200 V4 photos: our default beside the published heuristics.
 
-Each method runs from five seeds with its default search, so the heuristics get the same restarts
-and annealing as ours. Every set is then judged by plain NumPy, on 10,000 fresh experiments for
-each model: 50 channels, two runs, a cross-validated RDM and the whitened cosine.
+Each method runs from five seeds. The heuristics are searched as published (greedily, and then by up
+to 10 passes of swaps), and again with our restarts and annealing. Every set is judged by plain NumPy
+on 10,000 fresh experiments a model: 50 channels, two runs, a cross-validated RDM, whitened cosine.
 
 Run: python experiments/v4_geometry.py
 """
@@ -18,10 +18,13 @@ sys.path.append(str(Path(__file__).parents[1] / "models"))
 import v4_layers
 
 SIZE, CHANNELS, STARTS = 20, 50, 5
+PUBLISHED = cv.Exchange(restarts=0, steps=10)
 METHODS = {
-    "decorrelation": cv.Decorrelation(),
-    "attenuated": cv.AttenuatedDecorrelation(),
-    "default": None,
+    "decorrelation": (cv.Decorrelation(), PUBLISHED),
+    "the same, our search": (cv.Decorrelation(), None),
+    "attenuated": (cv.AttenuatedDecorrelation(), PUBLISHED),
+    "the same, our search ": (cv.AttenuatedDecorrelation(), None),
+    "default": (None, None),
 }
 
 
@@ -30,20 +33,15 @@ def gram(features: np.ndarray) -> np.ndarray:
     return centred @ centred.T / np.mean(np.sum(centred**2, axis=1))
 
 
-def error(
-    grams: np.ndarray, rows: np.ndarray, noise: float, runs: int, rng: np.random.Generator
-) -> float:
+def error(grams: np.ndarray, rows: np.ndarray, noise: float, normals: np.ndarray) -> float:
     """Give how often the whitened cosine picks a wrong model, from raw patterns."""
     centring = np.eye(len(rows)) - 1 / len(rows)
     own = centring @ grams[:, rows][:, :, rows] @ centring
     directions = own.reshape(len(own), -1) / np.linalg.norm(own, axis=(1, 2))[:, None]
-    wrong = []
+    wrong, noises = [], noise * normals[1:]
     for truth, (values, axes) in enumerate(map(np.linalg.eigh, own)):
-        normals = rng.standard_normal((3, runs, len(rows), CHANNELS), np.float32)
-        first, second = (axes * np.sqrt(values.clip(0))).astype(np.float32) @ normals[
-            0
-        ] + noise * normals[1:]
-        moments = (first @ second.transpose(0, 2, 1)).reshape(runs, -1)
+        first, second = (axes * np.sqrt(values.clip(0))).astype("f") @ normals[0] + noises
+        moments = (first @ second.transpose(0, 2, 1)).reshape(len(first), -1)
         wrong.append(np.mean(np.argmax(moments @ directions.T, axis=1) != truth))
     return float(np.mean(wrong))
 
@@ -51,24 +49,23 @@ def error(
 def compare(models: dict[str, np.ndarray], noise: float, starts: int = STARTS) -> dict[str, float]:
     grams, rng = np.array([gram(own) for own in models.values()]), np.random.default_rng(0)
     ensemble = cv.Ensemble(models, cv.Geometry(noise, CHANNELS))
+
+    def judge(rows: np.ndarray, runs: int) -> float:
+        return error(grams, rows, noise, rng.standard_normal((3, runs, SIZE, CHANNELS), "f"))
+
     random = (rng.choice(grams.shape[1], SIZE, replace=False) for _ in range(100 * starts))
-    errors = {"random": np.mean([error(grams, rows, noise, 100, rng) for rows in random])}
-    for name, objective in METHODS.items():
-        designs = [
-            cv.design(ensemble, None, objective, size=SIZE, seed=s, precision=0.05)
-            for s in range(starts)
-        ]
-        errors[name] = np.mean([error(grams, d.indices, noise, 10_000, rng) for d in designs])
+    errors = {"random": np.mean([judge(rows, 100) for rows in random])}
+    for name, (objective, search) in METHODS.items():
+        options = {"size": SIZE, "search": search, "precision": 0.05}
+        designs = (cv.design(ensemble, None, objective, seed=s, **options) for s in range(starts))
+        errors[name] = np.mean([judge(design.indices, 10_000) for design in designs])
     return errors
 
 
 if __name__ == "__main__":
-    print(f"| models | noise | random | {' | '.join(METHODS)} | ratio to each heuristic | |")
-    print("|---" * 8 + "|")
+    print(f"| models | noise | random | {' | '.join(METHODS)} |\n" + "|---" * 8 + "|")
     for make in (v4_layers.resnet_stages, v4_layers.transformer_blocks):
         models = make()
-        for noise in (1.5, 2.0, 3.0):
-            errors = compare(models, noise)
-            cells = [f"{value:.2%}" for value in errors.values()]
-            cells += [f"{errors['default'] / errors[rival]:.2f}" for rival in list(METHODS)[:2]]
-            print(f"| {make.__name__} | {noise:g} | {' | '.join(cells)} |", flush=True)
+        for noise in (2.0, 1.5, 3.0):
+            cells = " | ".join(f"{value:.2%}" for value in compare(models, noise).values())
+            print(f"| {make.__name__} | {noise:g} | {cells} |", flush=True)

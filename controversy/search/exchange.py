@@ -215,7 +215,8 @@ def _sweep(
         pool.running(None, trials[0, 0], weights[0]),
     )
     carry, tasks = (trials, weights, running), (jnp.asarray(places), jnp.asarray(luck))
-    (trials, _, _), (values, figures) = jax.lax.scan(visit, carry, tasks)
+    swept: Any = jax.lax.scan(visit, carry, tasks)
+    (trials, _, _), (values, figures) = swept
     return trials, values[-1], figures
 
 
