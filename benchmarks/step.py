@@ -12,6 +12,7 @@ from torch.fx.experimental.optimization import fuse
 
 import controversy as cv
 from controversy.objectives.objective import Goal
+from controversy.problem.canvas import Canvas
 from controversy.problem.setup import prepare
 from controversy.problem.synthesis import Synthesis
 from controversy.search.protocol import stack
@@ -23,7 +24,7 @@ def compare(ensemble: cv.Ensemble, networks: list, objective: cv.Objective, size
     setup = prepare(ensemble, cv.Pixels(), size, None, seed=0)
     goals = [Goal(part, setup.response, setup.roster) for part in objective.split(setup)]
     problem, search = (
-        Synthesis(goals, setup.ensemble, setup.space, size, 0).surrogate,
+        Synthesis(goals, setup, Canvas(setup.space), size).surrogate,
         cv.Gradient(),
     )
     states = stack([search.init(problem, 0, None)])

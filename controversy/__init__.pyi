@@ -1,3 +1,4 @@
+from . import generators as generators
 from . import models as models
 from . import rsa as rsa
 from .analysis.recovery import Estimate as Estimate
@@ -5,6 +6,9 @@ from .api import Design as Design
 from .api import design as design
 from .api import evaluate as evaluate
 from .api import recover as recover
+from .classify import calibrated as calibrated
+from .classify import classifiers as classifiers
+from .classify import zero_shot as zero_shot
 from .encoding.geometry import Geometry as Geometry
 from .encoding.linear import Linear as Linear
 from .errors import InputError as InputError
@@ -12,6 +16,7 @@ from .extract import features as features
 from .files.images import read_images as read_images
 from .files.lines import read_lines as read_lines
 from .fitting import fit_readout as fit_readout
+from .generators.latent import Latent as Latent
 from .models.ensemble import Ensemble as Ensemble
 from .models.hypotheses import Instances as Instances
 from .models.hypotheses import Layers as Layers
@@ -32,11 +37,13 @@ from .responses.bernoulli import Bernoulli as Bernoulli
 from .responses.categorical import Categorical as Categorical
 from .responses.gaussian import Gaussian as Gaussian
 from .responses.poisson import Poisson as Poisson
+from .search.cma import CMA as CMA
 from .search.evolution import Evolution as Evolution
 from .search.exchange import Exchange as Exchange
 from .search.gradient import Gradient as Gradient
 from .spaces.bank import Bank as Bank
 from .spaces.box import Box as Box
+from .spaces.fourier import Fourier as Fourier
 from .spaces.pixels import Pixels as Pixels
 from .spaces.presentation import Presentation as Presentation
 

@@ -2,23 +2,25 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from controversy.analysis.assess import assess
-from controversy.analysis.experiments import Shown, show_reference
+from controversy.analysis.assess import assess, pictures, score_parts
+from controversy.analysis.experiments import Shown, show_chosen, show_reference
 from controversy.analysis.noise import assume_noise
 from controversy.analysis.recovery import Estimate
 from controversy.analysis.result import Result
 from controversy.analysis.settings import settings_of
+from controversy.analysis.tournament import Tournament, balanced
 from controversy.errors import InputError, require_count, require_number
 from controversy.models.ensemble import Ensemble
 from controversy.objectives.information import InformationGain
 from controversy.objectives.objective import Goal, Objective, rate
 from controversy.objectives.recovery import Recovery
+from controversy.problem.canvas import canvas_for
 from controversy.problem.setup import Setup, as_stimuli, prepare
 from controversy.problem.solve import choose_search, solve
 from controversy.responses.independent import Score
@@ -68,6 +70,10 @@ def design(
     size: int | None = None,
     search: Any = None,
     reference: Any = None,
+    start: Any = None,
+    within: float | None = None,
+    penalties: Mapping[Any, float] | None = None,
+    retries: int = 2,
     seed: int = 0,
     precision: float = 0.005,
     progress: Callback | None = None,
@@ -76,13 +82,20 @@ def design(
 
     Args:
         ensemble: The models and their response.
-        space: A `Bank`, `Box` or `Pixels`. By default, the rows of stored predictions.
+        space: A `Bank`, `Box`, `Pixels`, `Fourier` or `Latent`. By default, the rows of stored
+            predictions.
         objective: By default, `InformationGain()`.
-        size: The number of trials; by default 8. `ClassPair` sets its own.
+        size: The number of trials; by default 8. Where each stimulus has a target, all are made,
+            and a size then asks for a balanced part of them.
         search: By default the space's own: `Exchange` for a bank, `Evolution` for a small box,
-            and otherwise `Gradient`.
+            `CMA` for a generator if it or a model is a black box, and otherwise `Gradient`.
         reference: Ordinary stimuli that random sets are drawn from, for a continuous space. By
             default, random samples of the space.
+        start: Images for the stimuli to start from, taken in turn.
+        within: The furthest that a stimulus may go from its start: a root mean square, 0 to 1.
+        penalties: A weight for `"variation"`, for `"distance"` from the start, or for a JAX function
+            that gives a number for each stimulus of a batch.
+        retries: New starts for a synthesised stimulus that misses its target.
         seed: Fixes the result.
         precision: The furthest that the recovery's 95% interval may reach to each side.
         progress: Called after each step of the search.
@@ -103,6 +116,9 @@ def design(
     require_count("size", each, most=MOST_TRIALS)
     _check_request(ensemble, objective, seed, precision)
     _check_size(ensemble.response, each)
+    require_count("retries", retries, least=0)
+    if (space is None or isinstance(space, Bank)) and (penalties or start is not None or within):
+        raise InputError("Starts and penalties are for synthesis. A bank takes constraints.")
     slots = ensemble.response.slots
     setup = prepare(ensemble, Bank() if space is None else space, each * slots, reference, seed)
     if not setup.roster.rivals.any():
@@ -112,7 +128,7 @@ def design(
         )
     parts = objective.split(setup.seen())
     if parts[0].target is not None:
-        if size not in (None, len(parts)):
+        if size is not None and size > len(parts):
             raise InputError(
                 f"size is {size}, but these targets and pairs of models make {len(parts)} stimuli. "
                 "Leave out the size, or list more targets."
@@ -125,15 +141,40 @@ def design(
             raise InputError("Stimuli that each have a target take only `exclude` as a constraint.")
         setup = dataclasses.replace(setup, constraints=constraints)
     search = choose_search(setup, search, each * slots)
-    setup, ordinary = _settled(setup, objective, count)
+    canvas = canvas_for(setup, start, within, penalties)
+    setup, ordinary = _settled(setup, objective, size * slots if size else count)
     seen = setup.seen()
     goals = [Goal(part, seen.response, seen.roster) for part in parts]
     for goal in goals[:1]:  # A combination that cannot work is refused now, and not when it is due.
         size_of(goal.statistic, seen.tables, each, slots)
-    chosen, history = solve(seen, goals, search, each, progress)
+    chosen, history = solve(seen, goals, search, each, canvas, retries, progress)
+    tournament = None
+    if size is not None and size < len(goals):
+        tournament = _tournament(setup, goals, chosen, size)
+        goals, chosen = (
+            [goals[index] for index in tournament.chosen],
+            chosen[list(tournament.chosen)],
+        )
     fields = assess(setup, objective, goals, chosen, ordinary, precision)
-    fields["settings"]["search"] = settings_of(search)
-    return Design(**fields, history=history)
+    fields["settings"] |= {"search": settings_of(search), "within": within}
+    fields["settings"]["penalties"] = {
+        getattr(k, "__name__", str(k)): float(w) for k, w in (penalties or {}).items()
+    }
+    if tournament is not None:
+        made = list(tournament.scores["status"])
+        note = f"These are a balanced choice from {len(made)} stimuli, of which {made.count('accepted')} were accepted."
+        fields["notes"].insert(0, note)
+    return Design(**fields, history=history, tournament=tournament)
+
+
+def _tournament(setup: Setup, goals: Sequence[Goal], made: np.ndarray, size: int) -> Tournament:
+    # Under presentations of their own, so that choosing does not flatter the reported scores.
+    setup = dataclasses.replace(
+        setup, seed=int(rng_for(setup.seed, Stream.CONFIRM).integers(2**31))
+    )
+    _, scores = score_parts(setup, goals, made, show_chosen(setup, made))
+    aims = [goal.objective.aim(setup.roster) for goal in goals]
+    return Tournament(pictures(setup, made)[1], scores, balanced(scores, aims, size).tolist())
 
 
 def recover(

@@ -9,6 +9,7 @@ from scipy import special
 
 import controversy as cv
 from controversy.objectives.objective import Goal
+from controversy.problem.canvas import Canvas
 from controversy.problem.setup import prepare
 from controversy.problem.synthesis import Synthesis
 from controversy.search.loop import climb
@@ -19,7 +20,7 @@ def problem_for(ensemble, space, objective, size):
     setup = prepare(ensemble, space, size, None, 0)
     parts = objective.split(setup)
     goals = [Goal(part, setup.response, setup.roster) for part in parts]
-    return Synthesis(goals, setup.ensemble, setup.space, size, 0)
+    return Synthesis(goals, setup, Canvas(setup.space), size)
 
 
 def bump(degrees, library=jnp):

@@ -12,17 +12,21 @@ from controversy.analysis.describe import Profile, context_rows, fresh_figures, 
 from controversy.analysis.experiments import (
     Shown,
     show_chosen,
+    show_on_screen,
     with_every_stimulus,
     with_random_sets,
 )
 from controversy.analysis.recovery import Estimate, estimate
 from controversy.analysis.settings import settings_of
+from controversy.analysis.typicality import atypical
+from controversy.generators.latent import Latent
 from controversy.objectives.objective import Goal, Objective
-from controversy.problem.setup import Setup
+from controversy.problem.setup import Setup, plain_samples
 from controversy.responses.categorical import Categorical
 from controversy.seeds import Stream, rng_for
 from controversy.spaces.bank import Rows
 from controversy.spaces.box import Box
+from controversy.spaces.image_space import ImageSpace
 
 
 def assess(
@@ -49,12 +53,13 @@ def assess(
     scores: dict[str, Sequence[Any]] = {}
     value = None
     if goals:
-        figures = fresh_figures(seen, goals, known)
-        value, scores = float(figures.mean()), _targets(setup, goals, figures)
+        figures, scores = score_parts(setup, goals, chosen, shown)
+        value = float(figures.mean())
+        scores |= _typicality(setup, chosen)
         if len(goals) == 1:
             goals[0].review(known.saved)
     own, rows = profile(seen, known.views), context_rows(setup)
-    stimuli, images = _stimuli(setup, chosen)
+    stimuli, images = pictures(setup, chosen)
     return {
         "stimuli": stimuli,
         "images": images,
@@ -87,7 +92,7 @@ def _recovery(
     return dataclasses.replace(own, baseline=baseline)
 
 
-def _stimuli(
+def pictures(
     setup: Setup, chosen: np.ndarray
 ) -> tuple[np.ndarray | None, Sequence[np.ndarray] | None]:
     """Give the chosen stimuli as the models take them, and as pictures if they are any."""
@@ -95,8 +100,8 @@ def _stimuli(
     if setup.selects:
         source = setup.space.stimuli
         if hasattr(source, "picture"):
-            pictures = [source.picture(row) for row in chosen]
-            return None if setup.stimuli is None else setup.stimuli[chosen], pictures
+            own = [source.picture(row) for row in chosen]
+            return None if setup.stimuli is None else setup.stimuli[chosen], own
         if source is None:
             return None, None
         stimuli = Rows(source)[chosen]
@@ -105,19 +110,40 @@ def _stimuli(
         and stimuli.shape[-1] in (1, 3)
         and 0 <= stimuli.min() <= stimuli.max() <= 1
     ):
-        return stimuli, list(np.round(stimuli * 255).astype(np.uint8))
+        return stimuli, [np.round(image * 255).astype(np.uint8) for image in stimuli]
     return stimuli, None
 
 
-def _targets(setup: Setup, goals: Sequence[Goal], figures: np.ndarray) -> dict[str, Sequence[Any]]:
+def score_parts(
+    setup: Setup, goals: Sequence[Goal], chosen: np.ndarray, shown: Shown
+) -> tuple[np.ndarray, dict[str, Sequence[Any]]]:
+    """Give each part's figure and, if parts have a target, columns that say which reached it."""
+
+    def rate(views: Shown) -> np.ndarray:
+        return fresh_figures(setup.seen(), goals, views.of_sources(setup.unheld))
+
+    figures = on_screen = rate(shown)
     if (target := goals[0].objective.target) is None:
-        return {}
+        return figures, {}
+    columns: dict[str, Sequence[Any]] = {"score": figures.tolist()}
+    if isinstance(setup.space, ImageSpace):
+        on_screen = rate(show_on_screen(setup, chosen, shown))
+        columns["screen_score"] = on_screen.tolist()
+    status = np.select([figures < target, on_screen < target], ["missed", "fragile"], "accepted")
     aims = [goal.objective.aim(setup.roster) for goal in goals]
-    return {
-        "score": figures.tolist(),
-        "status": ["accepted" if figure >= target else "missed" for figure in figures],
-        **{column: [aim[column] for aim in aims] for column in aims[0]},
+    return figures, columns | {"status": status.tolist()} | {
+        key: [aim[key] for aim in aims] for key in aims[0]
     }
+
+
+def _typicality(setup: Setup, chosen: np.ndarray) -> dict[str, Sequence[Any]]:
+    if not isinstance(setup.space, Latent):
+        return {}
+    samples: Any = setup.stimuli
+    if not setup.reference.endswith("samples of the space"):
+        rng = rng_for(setup.seed, Stream.REFERENCE, 2)
+        samples = plain_samples(setup.ensemble, setup.space, setup.space.references, rng)
+    return {"atypical": atypical(chosen, samples)}
 
 
 def _columns(setup: Setup, own: Profile, chosen: np.ndarray) -> dict[str, Sequence[Any]]:
@@ -187,6 +213,17 @@ def _notes(setup: Setup, scores: Mapping[str, Sequence[Any]]) -> list[str]:
     if missed := list(scores.get("status", ())).count("missed"):
         notes.append(
             f"{missed} of {len(scores['status'])} stimuli missed their target, and are marked so. "
-            "Another seed, more steps or a larger bank may reach it."
+            "More steps or retries, a freer space or a larger bank may reach it."
+        )
+    if fragile := list(scores.get("status", ())).count("fragile"):
+        notes.append(
+            f"{fragile} of {len(scores['status'])} stimuli fall below their target once a screen "
+            "has resampled them, and are marked fragile. Show them pixel for pixel, or give the "
+            "search their height on the screen: display=, or --display."
+        )
+    if odd := sum(map(bool, scores.get("atypical", ()))):
+        notes.append(
+            f"{odd} of {len(scores['atypical'])} stimuli are atypical beside the generator's plain "
+            "samples, and are marked so. Look at them before you call them naturalistic."
         )
     return notes

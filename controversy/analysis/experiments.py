@@ -52,6 +52,17 @@ def show_chosen(setup: Setup, chosen: np.ndarray) -> Shown:
     return shown
 
 
+def show_on_screen(setup: Setup, chosen: np.ndarray, shown: Shown) -> Shown:
+    """Present saved images after a screen has resampled them: by default, to 2.5 times the size."""
+    presentation = setup.space.presentation
+    if presentation.display is not None:
+        return shown
+    enlarged = dataclasses.replace(presentation, display=round(2.5 * chosen.shape[1]))
+    space = eqx.tree_at(lambda own: own.presentation, setup.space, enlarged)
+    times = int(np.clip(setup.ensemble.batch(chosen.shape[1:]), 8, 32))
+    return _show(dataclasses.replace(setup, space=space), chosen, shown.saved, times)
+
+
 def show_reference(setup: Setup) -> Shown:
     return Shown(setup.tables) if setup.selects else _show(setup, setup.stimuli, setup.tables, 1)
 
@@ -59,9 +70,15 @@ def show_reference(setup: Setup) -> Shown:
 def _show(setup: Setup, stimuli: Any, saved: Sequence[np.ndarray], times: int) -> Shown:
     if not setup.space.varies:
         return Shown(saved)
-    rng = rng_for(setup.seed, Stream.PRESENT, times)
-    presented = (_present(setup.space, stimuli, key_from(rng)) for _ in range(times))
-    return Shown(saved, [setup.ensemble.tabulate(np.asarray(some)) for some in presented])
+    rng, batch = rng_for(setup.seed, Stream.PRESENT, times), setup.ensemble.batch(stimuli.shape[1:])
+    # Whole batches, however few or many the stimuli.
+    order = np.tile(np.arange(len(stimuli)), times)
+    each = [
+        setup.ensemble.tabulate(np.asarray(_present(setup.space, stimuli[some], key_from(rng))))
+        for some in np.split(order, range(batch, len(order), batch))
+    ]
+    tables = [np.split(np.concatenate(parts), times) for parts in zip(*each, strict=True)]
+    return Shown(saved, list(map(list, zip(*tables, strict=True))))
 
 
 @eqx.filter_jit
@@ -84,7 +101,9 @@ def with_random_sets(setup: Setup, response: Any, shown: Shown, count: int) -> E
 def random_sets(setup: Setup, count: int) -> Callable[[np.random.Generator], np.ndarray]:
     rules = setup.constraints or Constraints.none(len(setup.tables[0]), count)
     return dataclasses.replace(
-        rules, replace=count > len(rules.usable) or (rules.replace and bool(rules.quotas))
+        rules,
+        count=count,
+        replace=count > len(rules.usable) or (rules.replace and bool(rules.quotas)),
     ).random
 
 

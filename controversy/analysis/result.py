@@ -10,6 +10,7 @@ from jaxtyping import Int
 from controversy.analysis.agreement import Agreement
 from controversy.analysis.describe import Profile
 from controversy.analysis.recovery import Estimate
+from controversy.analysis.tournament import Tournament
 from controversy.search.loop import Trace
 
 
@@ -33,6 +34,7 @@ class Result:
         history: The course of the search.
         settings: What was asked for and what was assumed, as plain data.
         notes: What a reader must know before trusting the figures.
+        tournament: Every stimulus that was made, if the set is a balanced part of them.
     """
 
     stimuli: np.ndarray | None
@@ -50,6 +52,7 @@ class Result:
     history: Sequence[Trace]
     settings: Mapping[str, Any]
     notes: Sequence[str]
+    tournament: Tournament | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.predictions.values())))
@@ -71,7 +74,7 @@ class Result:
     @property
     def status(self) -> str:
         """`"missed"` if any stimulus fell short of its target, and otherwise `"complete"`."""
-        return "missed" if "missed" in self.scores.get("status", ()) else "complete"
+        return "missed" if set(self.scores.get("status", ())) - {"accepted"} else "complete"
 
     @property
     def ids(self) -> list[str]:

@@ -68,6 +68,19 @@ def _quotas(text: str) -> int | dict[str, list[int]]:
     return {found[1]: [int(found[2]), int(found[3] or found[2])] for found in each if found}
 
 
+def _penalty(text: str) -> dict[str, float]:
+    name, _, weight = text.rpartition("=")
+    try:
+        return {name: float(weight if name else "")}
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} has no weight. Write variation=20") from None
+
+
+class _Merge(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, (getattr(namespace, self.dest) or {}) | values)
+
+
 class _Flags:
     """Adds a group of flags. Each is stored under its key in a study, such as `response.noise`."""
 
@@ -87,7 +100,13 @@ def _design_flags(flag: _Flags, command: str) -> None:
     if command == "recover":
         flag("--design", "design", "DIR", "a saved design (default: every row of the models)")
     else:
-        flag("--size", "size", "K", "trials in the design (default 8)", type=int)
+        flag(
+            "--size",
+            "size",
+            "K",
+            "trials in the design (default 8, or a whole tournament)",
+            type=int,
+        )
         objectives = (
             "information (the default), recovery, divergence, bound or pairwise-error; or the "
             "heuristics decorrelation, agreement, attenuated-decorrelation or rank-decorrelation"
@@ -95,6 +114,8 @@ def _design_flags(flag: _Flags, command: str) -> None:
         flag("--objective", "objective.kind", "O", objectives)
         pair = "a stimulus that is A to one model and B to another, by index or name; may repeat"
         flag("--classes", "objective.classes", "A:B", pair, type=_class_pair, action="append")
+        among = "a tournament: every pair of these classes, or of all in --labels, for every pair of models"
+        flag("--among", "objective.among", "CLASS", among, type=_index_or_text, nargs="*")
         drive = "channels for one model to drive while another silences them"
         flag("--neurons", "objective.neurons", "N", drive, type=int, nargs="+")
         score = "the score for --classes or --neurons (default 0.85)"
@@ -161,6 +182,10 @@ def _model_flags(flag: _Flags) -> None:
     )
     outputs = ["logits", "probabilities"]
     flag("--output", "output", "", "what classifiers give, if undeclared", choices=outputs)
+    labels = "the response classes: a .txt file of names, or a .toml file that maps outputs to them"
+    flag("--labels", "labels", "FILE", labels)
+    examples = "images in a subfolder for each class, to test and calibrate the classifiers on"
+    flag("--examples", "examples", "PATH", examples)
     flag.switch("--rdms", "rdms", "the arrays are RDMs, square or condensed")
     flag(
         "--held-out", "held_out", "N", "instances that no search sees (default: a third)", type=int
@@ -186,11 +211,34 @@ def _space_flags(flag: _Flags, command: str) -> None:
     flag.switch("--grey", "space.channels", "use grey images", 1)
     if command != "synthesize":
         flag("--sentences", "sentences", "FILE", "the bank as text, a sentence on each line")
-    if command != "select":
-        flag("--jitter", "space.jitter", "PX", "the largest shift (default: 8 at 224 px)", type=int)
-    if command == "synthesize":
-        flag("--space", "space.kind", "", "where to search", choices=["pixels"], default="pixels")
-        flag("--search", "search.kind", "S", "gradient (the default) or evolution")
+
+
+def _synthesis_flags(flag: _Flags) -> None:
+    spaces = "pixels (the default), fourier, diffusers:ID, gratings, shapes or FILE.py:FACTORY"
+    flag("--space", "space.kind", "S", spaces, default="pixels")
+    flag("--prompt", "space.prompt", "TEXT", "for a text-conditioned diffusion model")
+    flag("--diffusion-steps", "space.steps", "N", "its deterministic steps (default 6)", type=int)
+    flag("--search", "search.kind", "S", "gradient, cma or evolution (default: the space's own)")
+    flag("--retries", "retries", "N", "new starts for a missed target (default 2)", type=int)
+    flag("--start", "start", "PATH", "an image, folder, zip or array to start from")
+    flag("--within", "within", "D", "the furthest from it, as an RMS from 0 to 1", type=float)
+    penalty = "a weight for variation, distance or FILE.py:FUNCTION; may repeat"
+    flag("--penalty", "penalties", "NAME=W", penalty, type=_penalty, action=_Merge)
+
+
+def _presentation_flags(flag: _Flags) -> None:
+    flag("--jitter", "space.jitter", "PX", "the largest shift (default: 8 at 224 px)", type=int)
+    flag("--display", "space.display", "PX", "the images' height on the screen", type=int)
+    for name, key, value, meaning in (
+        ("--scale", "scale", "S", "the largest change of size, such as 0.1"),
+        ("--rotation", "rotation", "DEGREES", "the largest turn"),
+        ("--pixel-noise", "noise", "SD", "Gaussian noise, where white is 1"),
+        ("--aperture", "aperture", "D", "a circular window, as a share of the shorter side"),
+        ("--luminance", "luminance", "L", "every image's mean grey level, from 0 to 1"),
+        ("--contrast", "contrast", "SD", "the SD of every image's grey levels"),
+        ("--background", "background", "L", "the grey level around an image (default 0.5)"),
+    ):
+        flag(name, f"space.{key}", value, meaning, type=float)
 
 
 def _constraint_flags(flag: _Flags) -> None:
@@ -225,6 +273,10 @@ def _shorthand(parser: argparse.ArgumentParser, command: str) -> None:
     _space_flags(_Flags(parser, "stimuli"), command)
     if command == "select":
         _constraint_flags(_Flags(parser, "constraints and search"))
+    else:
+        _presentation_flags(_Flags(parser, "presentation"))
+    if command == "synthesize":
+        _synthesis_flags(_Flags(parser, "synthesis"))
 
 
 def _network_command(parser: argparse.ArgumentParser, command: str) -> None:

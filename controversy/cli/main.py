@@ -82,6 +82,9 @@ def _progress() -> Iterator[Any]:
     ) as bar:
 
         def show(step: Any) -> None:
+            if step.figure is None and not step.parts:
+                bar.write(step.label, sys.stderr)
+                return
             finished = step.finished == step.parts
             if step.figure is None:
                 text = f"{step.label}: {step.finished:,} of {step.parts:,} stimuli"

@@ -119,7 +119,7 @@ def read_images(
         names = root.root.namelist()
     else:
         raise InputError(f"{path} is not a folder or a zip of images. Check the path.")
-    names = natsorted(filter(_is_image, sorted(names)), alg=ns.PATH | ns.IGNORECASE)
+    names = natsorted(filter(is_image, sorted(names)), alg=ns.PATH | ns.IGNORECASE)
     if not names:
         raise InputError(
             f"{path} holds no images. They must end in {', '.join(sorted(_SUFFIXES))}."
@@ -137,7 +137,7 @@ def png(image: UInt8[np.ndarray, "height width channel"]) -> bytes:
     return buffer.getvalue()
 
 
-def _is_image(name: str) -> bool:
+def is_image(name: str) -> bool:
     path = PurePosixPath(name)
     hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
     return path.suffix.lower() in _SUFFIXES and not hidden and not name.endswith("/")

@@ -3,20 +3,29 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import controversy
 from controversy.analysis.recovery import Estimate
 from controversy.analysis.result import Result
+from controversy.analysis.tournament import Tournament
 from controversy.errors import InputError
 from controversy.files.images import png
 from controversy.files.tables import to_csv
 
 FORMAT = 1
 RECORD = "result.json"
-_ALWAYS_OURS = (RECORD, "report.html", "design.csv", "trials.csv", "stimuli")
+_ALWAYS_OURS = (
+    RECORD,
+    "report.html",
+    "design.csv",
+    "trials.csv",
+    "stimuli",
+    "tournament.csv",
+    "tournament",
+)
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -51,6 +60,8 @@ def write_run(
         files["trials.csv"] = to_csv(_trials(result))
     for name, image in zip(result.ids, result.images or (), strict=False):
         files[f"stimuli/{name}.png"] = png(image)
+    if result.tournament is not None:
+        files |= _tournament(result.tournament, result.ids)
     record = _record(result) | {"request": request, "files": sorted(files)}
     files[RECORD] = json.dumps(record, indent=2, allow_nan=False).encode()
 
@@ -72,6 +83,17 @@ def _earlier_files(folder: Path) -> list[Path]:
     listed = [folder / str(name) for name in read_record(folder).get("files", ())]
     inside = [path for path in listed if folder.resolve() in path.resolve().parents]
     return [path for path in inside if path.suffix in (".png", ".csv") and path.is_file()]
+
+
+def _tournament(whole: Tournament, ids: Sequence[str]) -> dict[str, bytes]:
+    chosen, files, rows = dict(zip(whole.chosen, ids, strict=True)), {}, []
+    for index in range(len(whole.scores["score"])):
+        row = {"candidate": f"c{index + 1:04d}", "stimulus": chosen.get(index), "file": None}
+        if whole.images is not None:
+            row["file"] = name = f"tournament/{row['candidate']}.png"
+            files[name] = png(whole.images[index])
+        rows.append(row | {column: values[index] for column, values in whole.scores.items()})
+    return files | {"tournament.csv": to_csv(rows)}
 
 
 def _trials(result: Result) -> list[dict[str, str]]:

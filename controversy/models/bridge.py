@@ -63,6 +63,12 @@ class Bridge:
         changed._plain, changed._device = dataclasses.replace(self._plain, taps=taps), None
         return changed
 
+    def calling(self, call: Callable[[Any, Any], Any]) -> Self:
+        """Give another way to run the same weights."""
+        changed = copy.copy(self)
+        changed._plain, changed._device = dataclasses.replace(self._plain, call=call), None
+        return changed
+
     def identity(self) -> Iterator[str | np.ndarray]:
         module = self._plain.module
         yield f"{module!r} {self._channels_first}"

@@ -22,6 +22,11 @@ from controversy.models.text_input import TextInput
 from controversy.models.torch import torch
 from controversy.roster import Output, Roster, Source, normalised_priors
 
+_TAKE_A_BATCH = (
+    "It must take a batch of stimuli; if they are images, declare its input with "
+    "cv.models.ImageInput."
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
@@ -164,17 +169,16 @@ class Ensemble:
 
 
 @contextlib.contextmanager
-def blame(name: str) -> Iterator[None]:
-    """Say which model an error came from."""
+def blame(name: str, what: str = "Model", advice: str = _TAKE_A_BATCH) -> Iterator[None]:
+    """Say which of the user's functions an error came from."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"Model {name}: {error}") from error.__cause__
+        raise InputError(f"{what} {name}: {error}") from error.__cause__
     except Exception as error:
         cause = next(iter(str(error).strip().splitlines()), "")
         raise InputError(
-            f"Model {name} failed ({type(error).__name__}: {cause}). It must take a batch of "
-            "stimuli; if they are images, declare its input with cv.models.ImageInput."
+            f"{what} {name} failed ({type(error).__name__}: {cause}). {advice}"
         ) from error
 
 

@@ -51,6 +51,16 @@ class Layers:
             raise InputError("Layers needs at least one model.")
 
 
+def each_model(change: Callable[[Any], Any], hypothesis: Any) -> Any:
+    """Apply a function to every model inside any instances and layers."""
+    if isinstance(hypothesis, Layers):
+        return Layers(**{name: each_model(change, own) for name, own in hypothesis.models.items()})
+    if isinstance(hypothesis, Instances):
+        changed = (each_model(change, own) for own in hypothesis.models)
+        return Instances(*changed, held_out=hypothesis.held_out)
+    return change(hypothesis)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Parametric:
     """A hypothesis whose parameters are not known.

@@ -10,9 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from controversy.errors import InputError, require_choice
-from controversy.images import as_channels, as_size
-
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+from controversy.images import LUMA, as_channels, as_size
 
 
 class ImageInput(eqx.Module):

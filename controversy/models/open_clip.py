@@ -1,6 +1,7 @@
 """The two towers of a CLIP model from open_clip."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from controversy.errors import InputError, require_choice
@@ -18,6 +19,11 @@ def open_clip(name: str, *, text: bool = False) -> Model:
         name: `"ARCH/TAG"`, such as `"ViT-B-32-quickgelu/openai"`.
         text: Whether to take the text tower, and not the image tower.
     """
+    return towers(name)[1]() if text else towers(name)[0]()
+
+
+def towers(name: str) -> tuple[Callable[[], Model], Callable[[], Model], float]:
+    """Give functions that wrap the image and the text tower, and the scale of their logits."""
     library = require("open_clip")
     architecture, _, tag = name.partition("/")
     require_choice("open_clip architecture", architecture, library.list_models())
@@ -31,23 +37,23 @@ def open_clip(name: str, *, text: bool = False) -> Model:
     quick = bool(library.get_pretrained_cfg(architecture, tag).get("quick_gelu"))
     with fetching(f"open_clip:{name}"):
         network = library.create_model(architecture, tag, force_quick_gelu=quick)
-        tokeniser = library.get_tokenizer(architecture) if text else None
-    if tokeniser is not None:
-        del network.visual
+    config, visual = library.get_model_preprocess_cfg(network), network.visual
+    del network.visual
+
+    def sees() -> Model:
+        shared = {key: config[key] for key in ("mean", "std", "interpolation")}
+        return torch(visual, input=ImageInput(config["size"], 3, **shared), output="features")
+
+    def reads() -> Model:
+        with fetching(f"open_clip:{name}"):
+            tokeniser = library.get_tokenizer(architecture)
         padding = getattr(getattr(tokeniser, "tokenizer", None), "pad_token_id", 0)
         tokens = TextInput(
             functools.partial(_ids, tokeniser), tokeniser.context_length, padding, True
         )
         return torch(network, input=tokens, output="features", call=_encode_text)
-    config = library.get_model_preprocess_cfg(network)
-    images = ImageInput(
-        config["size"],
-        3,
-        mean=config["mean"],
-        std=config["std"],
-        interpolation=config["interpolation"],
-    )
-    return torch(network.visual, input=images, output="features")
+
+    return sees, reads, network.logit_scale.exp().item()
 
 
 def _ids(tokeniser: Any, sentences: list[str]) -> list[list[int]]:

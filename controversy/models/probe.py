@@ -53,24 +53,28 @@ def _probed(entry: Entry, model: Model, stimuli: np.ndarray, response: Any) -> E
 def require_gradients(ensemble: Ensemble, stimuli: np.ndarray) -> None:
     """Refuse a model that gradient ascent could not move."""
     for name, model in ensemble.runnable.items():
-        if model.runs == "numpy":
-            fault = "is a black box, so it has no gradient"
-        else:
-            with blame(name):
-                prediction, pull_back = jax.vjp(model, jnp.asarray(stimuli))
-                direction = np.random.default_rng(0).normal(size=prediction.shape)
-                floating = jnp.issubdtype(prediction.dtype, jnp.floating)
-                gradient = pull_back(direction.astype(prediction.dtype))[0] if floating else 0
-            if not np.isfinite(gradient).all():
-                fault = "has a gradient that is not finite"
-            elif not np.any(gradient) and np.ptp(np.asarray(prediction, float), axis=0).any():
-                fault = "has no gradient: its predictions change, but their derivative is zero"
-            else:
-                continue
-        raise InputError(
-            f"Model {name} {fault}. Write it in JAX or PyTorch, with no detach, rounding or "
-            "NumPy inside, or search without gradients: cv.Evolution(), or --search evolution."
-        )
+        with blame(name):
+            fault = gradient_fault(model, stimuli)
+        if fault is not None:
+            raise InputError(
+                f"Model {name} {fault}. Write it in JAX or PyTorch, with no detach, rounding or "
+                "NumPy inside, or search without gradients: cv.Evolution(), or --search evolution."
+            )
+
+
+def gradient_fault(model: Model, stimuli: np.ndarray, varies: bool = False) -> str | None:
+    """Say what is wrong with a gradient. `varies` says that the output is known to change."""
+    if model.runs == "numpy":
+        return "is a black box, so it has no gradient"
+    prediction, pull_back = jax.vjp(model, jnp.asarray(stimuli))
+    direction = np.random.default_rng(0).normal(size=prediction.shape)
+    floating = jnp.issubdtype(prediction.dtype, jnp.floating)
+    gradient = pull_back(direction.astype(prediction.dtype))[0] if floating else 0
+    if not np.isfinite(gradient).all():
+        return "has a gradient that is not finite"
+    if not np.any(gradient) and (varies or np.ptp(np.asarray(prediction, float), axis=0).any()):
+        return "has no gradient: its predictions change, but their derivative is zero"
+    return None
 
 
 def check_predictions(ensemble: Ensemble, roster: Roster, tables: Sequence[np.ndarray]) -> None:
@@ -118,14 +122,15 @@ def _transposed(name: str, table: np.ndarray, rows: int) -> str:
 def _check_labels(ensemble: Ensemble) -> None:
     named = [entry for entry in ensemble.entries if entry.model.labels and not entry.parametric]
     for entry in named:
-        if not _same_classes(entry.model.labels or (), named[0].model.labels or ()):
+        if not same_classes(entry.model.labels or (), named[0].model.labels or ()):
             raise InputError(
                 f"{entry.name} and {named[0].name} name different classes. Every model must "
-                "predict the same classes, in the same order."
+                "predict the same classes, in the same order. Map them to shared ones with "
+                "cv.classifiers, or --labels FILE."
             )
 
 
-def _same_classes(first: Sequence[str], second: Sequence[str]) -> bool:
+def same_classes(first: Sequence[str], second: Sequence[str]) -> bool:
     """Libraries spell a few of a thousand names differently, but never move one."""
     if len(first) != len(second):
         return False

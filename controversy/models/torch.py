@@ -19,6 +19,7 @@ def torch(
     labels: Sequence[str] | None = None,
     call: Callable[[Any, Any], Any] | None = None,
     classifier: Any = None,
+    channels_first: bool = True,
 ) -> Model:
     """Wrap a PyTorch module, so that `jax.grad` passes through it (outside `jax.jit`).
 
@@ -32,12 +33,13 @@ def torch(
         labels: The names of the classes or channels.
         call: Takes the module and a batch, if `module(batch)` is not the way to run it.
         classifier: Its last submodule, whose input then becomes the default layer, `pre-logits`.
+        channels_first: False for a module whose stimuli have four axes but are not images.
     """
     require("torch")
     from controversy.models.bridge import Bridge
 
     # The bridge permutes the axes as a view, which leaves the memory in the order that is fastest.
-    channels_first = getattr(input, "layout", None) in (None, "CHW")
+    channels_first &= getattr(input, "layout", None) in (None, "CHW")
     if isinstance(input, ImageInput) and channels_first:
         input = eqx.tree_at(lambda i: i.layout, input, "HWC", is_leaf=lambda leaf: leaf is None)
     bridge = Bridge(module, channels_first, call, classifier)

@@ -53,11 +53,19 @@ class ClassPair(Objective):
         require_number("accept", accept, 0, 1)
         self.classes, self.accept = tuple((a, b) for a, b in pairs), float(accept)
 
+    @classmethod
+    def among(cls, classes: Iterable[int | str], accept: float = 0.85) -> "ClassPair":
+        """Make a tournament: every ordered pair of the classes, for every pair of models."""
+        names = list(classes) if isinstance(classes, Iterable) else []
+        if not 2 <= len(names) <= 100:
+            raise InputError(f"A tournament is among 2 to 100 classes, not {len(names):,}.")
+        return cls(itertools.permutations(names, 2), accept)
+
     def split(self, context: Context) -> list[Objective]:
         return self._targets(context.roster, context.width, context.labels)
 
     def _targets(self, roster: Roster, width: int, labels: Sequence[str] | None) -> list[Objective]:
-        pairs = [[_index(name, width, labels) for name in pair] for pair in self.classes]
+        pairs = [[class_index(name, width, labels) for name in pair] for pair in self.classes]
         for a, b in pairs:
             if a == b:
                 raise InputError(f"Class {a} is paired with itself. Name two different classes.")
@@ -134,15 +142,17 @@ def _score(log_odds: Float[Array, "model class"]) -> Scalar:
     return jax.nn.sigmoid(log_odds.min())
 
 
-def _index(name: int | str, width: int, labels: Sequence[str] | None) -> int:
-    if isinstance(name, Integral) or str(name).removeprefix("-").isdecimal():
+def class_index(
+    name: int | str, width: int, labels: Sequence[str] | None, by_name: bool = False
+) -> int:
+    """Find a class by index or by name. With `by_name`, digits are a name too."""
+    if not by_name and (isinstance(name, Integral) or str(name).removeprefix("-").isdecimal()):
         if not 0 <= int(name) < width:
             raise InputError(f"Unknown class {name}: the models have classes 0 to {width - 1}.")
         return int(name)
     if labels is None:
         raise InputError(
-            f"Unknown class {name!r}: these models do not name their classes. Use an index from 0 "
-            f"to {width - 1}."
+            f"Unknown class {name!r}: these models do not name their classes. Use an index."
         )
     synonyms = [[label.lower(), *label.lower().split(", ")] for label in labels]
     matches = [index for index, names in enumerate(synonyms) if str(name).lower() in names]

@@ -106,6 +106,7 @@ class Selection:
     seed: int
 
     parts = 1
+    retry = None
 
     @property
     def label(self) -> str:

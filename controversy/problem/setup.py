@@ -17,7 +17,8 @@ from controversy.roster import Output, Predictions, Roster
 from controversy.seeds import Stream, key_from, rng_for
 from controversy.spaces.bank import Bank, Rows, bank_rows
 from controversy.spaces.constraints import Constraints
-from controversy.spaces.pixels import Pixels
+from controversy.spaces.image_space import ImageSpace
+from controversy.spaces.protocol import compiled
 from controversy.statistic import Gather, all_rows
 
 
@@ -75,6 +76,11 @@ class Setup:
         return dataclasses.replace(self, ensemble=ensemble, roster=roster, tables=tables)
 
     @property
+    def batch(self) -> int:
+        """How many stimuli of a continuous space to render and predict at once."""
+        return _batch(self.ensemble, self.space)
+
+    @property
     def selects(self) -> bool:
         return isinstance(self.space, Bank)
 
@@ -99,8 +105,8 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
         samples = None
     else:
         space = _for_synthesis(ensemble, space)
-        wanted = max(space.references, 2 * count) if reference is None else 8
-        stimuli = samples = np.asarray(_sample(space, key_from(rng), wanted))
+        wanted = max(space.references, count + min(count, 32)) if reference is None else 8
+        stimuli = samples = plain_samples(ensemble, space, wanted, rng)
         ensemble = probe(ensemble, samples[:2])
         if reference is not None:
             most = max(128, 2 * count, 16 * ensemble.batch(samples.shape[1:]))
@@ -184,18 +190,20 @@ def as_stimuli(
     space: Any, given: Any, rng: np.random.Generator | None = None, most: int = 0
 ) -> np.ndarray:
     """Bring a user's stimuli, or at most `most` random ones, into a continuous space's form."""
-    rows = Rows(framed(given, space.size, space.channels) if isinstance(space, Pixels) else given)
+    rows = Rows(
+        framed(given, space.size, space.channels) if isinstance(space, ImageSpace) else given
+    )
     picks = np.arange(len(rows))
     if rng is not None and len(rows) > most:
         picks = np.sort(rng.choice(picks, most, replace=False))
     stimuli = rows[picks].astype(np.float32)
     if not np.isfinite(stimuli).all():
         raise InputError("The given stimuli hold NaN or infinity. Remove those stimuli.")
-    if isinstance(space, Pixels):
+    if isinstance(space, ImageSpace):
         _require_unit_range(stimuli)
         fit = ImageInput(space.size, space.channels)
         return np.asarray(space.finish(fit(stimuli[..., None] if stimuli.ndim == 3 else stimuli)))
-    shape = jax.eval_shape(lambda: space.sample(jax.random.key(0), 1)).shape[1:]
+    shape = _stimulus_shape(space)
     if stimuli[0].size != np.prod(shape):
         raise InputError(
             f"The given stimuli have shape {stimuli.shape[1:]} each, but the space's have {shape}."
@@ -239,9 +247,27 @@ def _for_synthesis(ensemble: Ensemble, space: Any) -> Any:
                 f"Model {entry.name} is a stored array, so it cannot respond to new stimuli. "
                 "Select from a bank, or give the model itself."
             )
-    return space.fitted(*ensemble.frame) if isinstance(space, Pixels) else space
+    return space.fitted(*ensemble.frame) if isinstance(space, ImageSpace) else space
 
 
-@eqx.filter_jit
+def plain_samples(
+    ensemble: Ensemble, space: Any, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    batch, sample = min(count, _batch(ensemble, space)), compiled(space, _sample)
+    each = [np.asarray(sample(space, key_from(rng), batch)) for _ in range(0, count, batch)]
+    return np.concatenate(each)[:count]
+
+
 def _sample(space: Any, key: jax.Array, count: int) -> jax.Array:
     return space.sample(key, count)
+
+
+def _stimulus_shape(space: Any) -> tuple[int, ...]:
+    if isinstance(space, ImageSpace):
+        return space.shape
+    return jax.eval_shape(lambda: space.sample(jax.random.key(0), 1)).shape[1:]
+
+
+def _batch(ensemble: Ensemble, space: Any) -> int:
+    usual = ensemble.batch(_stimulus_shape(space))
+    return min(usual, getattr(space, "batch", None) or usual)

@@ -8,15 +8,19 @@ import jax
 import numpy as np
 
 from controversy.errors import InputError
-from controversy.models.probe import require_gradients
+from controversy.generators.latent import Latent
+from controversy.models.probe import gradient_fault, require_gradients
 from controversy.objectives.objective import Goal
+from controversy.problem.canvas import Canvas
 from controversy.problem.selection import Selection
 from controversy.problem.setup import Setup
 from controversy.problem.synthesis import Synthesis
+from controversy.search.cma import CMA
 from controversy.search.evolution import Evolution
 from controversy.search.exchange import Exchange
 from controversy.search.gradient import Gradient
 from controversy.search.loop import Callback, Trace, climb
+from controversy.spaces.protocol import runs
 
 _MOST_PARAMETERS_TO_EVOLVE = 64
 
@@ -29,31 +33,50 @@ def choose_search(setup: Setup, search: Any, count: int) -> Any:
         raise InputError(f"{search!r} is not a search. Use one such as cv.Gradient().")
     needs = getattr(search, "needs", None)
     if needs and setup.selects != (needs == "pool"):
-        works = "Exchange" if setup.selects else "Gradient or Evolution"
+        works = "Exchange" if setup.selects else "Gradient, Evolution or CMA"
         raise InputError(
             f"{type(search).__name__} cannot search a {type(setup.space).__name__}. Use {works}, "
             "or leave the search out."
         )
     if needs == "gradient" and setup.stimuli is not None:
         require_gradients(setup.ensemble, setup.stimuli[:2])
+        _require_gradient(setup.space)
     return search
 
 
-def _continuous_default(setup: Setup, count: int) -> Evolution | Gradient:
+def _continuous_default(setup: Setup, count: int) -> CMA | Evolution | Gradient:
     start = jax.eval_shape(lambda: setup.space.init(jax.random.key(0), count))
     few = sum(leaf.size for leaf in jax.tree.leaves(start)) <= _MOST_PARAMETERS_TO_EVOLVE
-    opaque = any(model.runs == "numpy" for model in setup.ensemble.runnable.values())
-    return Evolution() if setup.space.evolves and (few or opaque) else Gradient()
+    opaque = "numpy" in (runs(setup.space), *(m.runs for m in setup.ensemble.runnable.values()))
+    if setup.space.evolves and (few or opaque):
+        return Evolution()
+    return CMA() if opaque and isinstance(setup.space, Latent) else Gradient()
+
+
+def _require_gradient(space: Any) -> None:
+    if isinstance(space, Latent):
+        codes = np.asarray(space.init(jax.random.key(0), min(2, space.batch or 2)))
+        if (fault := gradient_fault(space.generator, codes, varies=True)) is not None:
+            raise InputError(
+                f"The generator {space.name} {fault}. Write it in JAX or PyTorch, or search "
+                "without gradients: cv.CMA(), or --search cma."
+            )
 
 
 def solve(
-    setup: Setup, goals: Sequence[Goal], search: Any, size: int, progress: Callback | None
+    setup: Setup,
+    goals: Sequence[Goal],
+    search: Any,
+    size: int,
+    canvas: Canvas,
+    retries: int,
+    progress: Callback | None,
 ) -> tuple[np.ndarray, list[Trace]]:
     """Give `size` trials for each goal, in order: bank rows, or the stimuli themselves."""
     if not setup.selects:
-        problem = Synthesis(goals, setup.ensemble, setup.space, size, setup.seed)
+        problem = Synthesis(goals, setup, canvas, size, retries)
         found, traces = climb(search, problem, progress)
-        return np.concatenate([problem.render(parameters) for parameters in found]), traces
+        return np.concatenate([problem.render(*own) for own in enumerate(found)]), traces
     assert setup.constraints is not None
     rows: list[int] = []
     traces = []

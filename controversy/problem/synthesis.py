@@ -11,9 +11,10 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 
-from controversy.models.ensemble import Ensemble
 from controversy.objectives.objective import Goal
+from controversy.problem.canvas import Canvas
 from controversy.problem.landscape import Landscape
+from controversy.problem.setup import Setup
 from controversy.search.protocol import CONFIRMATIONS, State, clearly_positive, stack
 from controversy.seeds import Stream, key_from, rng_for
 
@@ -28,10 +29,14 @@ class Synthesis:
     """The problem of making `size` trials for each goal."""
 
     goals: Sequence[Goal]
-    ensemble: Ensemble
-    space: Any
+    setup: Setup
+    canvas: Canvas
     size: int
-    seed: int
+    retries: int = 0
+
+    @property
+    def space(self) -> Any:
+        return self.setup.space
 
     @property
     def parts(self) -> int:
@@ -59,25 +64,30 @@ class Synthesis:
         return dataclasses.replace(self, goals=goals) if helps else None
 
     @functools.cached_property
+    def retry(self) -> Self | None:
+        again = self.retries > 0 and self.landscape.target is not None
+        return dataclasses.replace(self, retries=self.retries - 1) if again else None
+
+    @functools.cached_property
     def landscape(self) -> Landscape:
-        key = key_from(rng_for(self.seed, Stream.SEARCH))
-        shape = jax.eval_shape(lambda: self.space.sample(key, 1)).shape[1:]
         return Landscape(
-            models=tuple(self.ensemble.runnable.values()),
-            space=self.space,
+            models=tuple(self.setup.ensemble.runnable.values()),
+            canvas=self.canvas,
             goal=self.goals[0],
             targets=stack([eqx.filter(goal.objective, eqx.is_array) for goal in self.goals]),
-            key=key,
+            key=key_from(rng_for(self.setup.seed, Stream.SEARCH, self.retries)),
             size=self.size * self.goals[0].response.slots,
-            batch=self.ensemble.batch(shape),
+            batch=self.setup.batch,
         )
 
     def rng(self, state: State) -> np.random.Generator:
-        return rng_for(self.seed, Stream.SEARCH, state.part, state.step)
+        return rng_for(self.setup.seed, Stream.SEARCH, state.part, state.step, self.retries)
 
     def start(self, part: int, attempt: int = 0) -> PyTree:
-        key = key_from(rng_for(self.seed, Stream.START, part, attempt))
-        return _init(self.space, key, self.landscape.size)
+        key = key_from(rng_for(self.setup.seed, Stream.START, part, attempt, self.retries))
+        return _initial(
+            self.canvas, key, part * self.landscape.size + np.arange(self.landscape.size)
+        )
 
     def values(self, population: PyTree, state: State) -> tuple[PyTree, np.ndarray, np.ndarray]:
         """Make candidates valid, and give them with their values and figures under one key."""
@@ -86,9 +96,13 @@ class Synthesis:
         measured = self.landscape(population, same * state.part, same * state.step)
         return jax.device_get((population, *measured))
 
-    def render(self, parameters: PyTree) -> np.ndarray:
+    def render(self, part: int, parameters: PyTree) -> np.ndarray:
         """Give the stimuli as they are saved."""
-        return np.asarray(_render(self.space, parameters))
+        size, pieces = self.landscape.size, []
+        for some in np.split(np.arange(size), range(self.setup.batch, size, self.setup.batch)):
+            own = jax.tree.map(lambda leaf, some=some: leaf[some], parameters)
+            pieces.append(np.asarray(self.canvas.stimuli(own, part * size + some)))
+        return np.concatenate(pieces)
 
     def accepts(self, states: State, slot: int, history: Sequence[float]) -> bool:
         """Say whether a part has passed its target, or stalled with recovery all but certain."""
@@ -110,34 +124,52 @@ class Synthesis:
         return clearly_positive(self._afresh(state.parameters, state, count)[1] - bar)
 
     def saturated(self, state: State) -> bool:
-        return self.goals[0].objective.saturated(float(state.value))
+        # A penalty's weight is in the first stage's units, and a target has retries instead.
+        final = bool(self.canvas.penalties) or self.landscape.target is not None
+        return final or self.goals[0].objective.saturated(float(state.value))
 
     def improves(self, new: State, old: State) -> bool:
         after, before = (
             self._afresh(each.parameters, new, CONFIRMATIONS)[0] for each in (new, old)
         )
-        return clearly_positive(after - before)
+        return bool(np.isfinite(after).all()) and (
+            np.isinf(before).any() or clearly_positive(after - before)
+        )
 
     def _afresh(self, parameters: PyTree, state: State, count: int) -> np.ndarray:
         """Give values and figures under `count` keys that the search has not seen."""
-        key = key_from(rng_for(self.seed, Stream.CONFIRM, state.part, state.step))
-        landscape = dataclasses.replace(self.landscape, key=key)
-        width = math.gcd(count, landscape.batch if landscape.size == 1 else 1)
-        copies, parts = stack([parameters] * width), np.full(width, state.part)
+        key = key_from(
+            rng_for(self.setup.seed, Stream.CONFIRM, state.part, state.step, self.retries)
+        )
+        # The stimuli are rendered once, and only their presentation is repeated.
+        plain = Canvas(_Finished(self.space), None, None, ())
+        stimuli = self.render(int(state.part), parameters)
+        cost = self.canvas.cost(stimuli, state.part * len(stimuli) + np.arange(len(stimuli)))
+        batch = self.setup.ensemble.batch(stimuli.shape[1:])
+        landscape = dataclasses.replace(self.landscape, key=key, canvas=plain, batch=batch)
+        width = math.gcd(count, batch if landscape.size == 1 else 1)
+        copies, parts = stack([stimuli] * width), np.full(width, state.part)
         steps = np.arange(count, dtype=np.int32).reshape(-1, width)
-        return np.hstack([landscape(copies, parts, some) for some in steps])
+        return np.hstack([landscape(copies, parts, some) for some in steps]) - [[cost], [0]]
+
+
+class _Finished(eqx.Module):
+    """A space whose parameters are stimuli already."""
+
+    space: Any
+
+    def render(self, stimuli: jax.Array) -> jax.Array:
+        return stimuli
+
+    def present(self, stimuli: jax.Array, key: PRNGKeyArray) -> jax.Array:
+        return self.space.present(stimuli, key)
 
 
 @eqx.filter_jit
-def _init(space: Any, key: PRNGKeyArray, count: int) -> PyTree:
-    return space.init(key, count)
+def _initial(canvas: Canvas, key: PRNGKeyArray, numbers: np.ndarray) -> PyTree:
+    return canvas.initial(key, numbers)
 
 
 @eqx.filter_jit
 def _project(space: Any, population: PyTree) -> PyTree:
     return jax.vmap(space.project)(population)
-
-
-@eqx.filter_jit
-def _render(space: Any, parameters: PyTree) -> jax.Array:
-    return space.finish(space.render(parameters))

@@ -1,6 +1,7 @@
 """The self-contained HTML report."""
 
 import base64
+import functools
 import io
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from PIL import Image
 
 import controversy
 from controversy.analysis.result import Result
-from controversy.report import agreement, figures, words
+from controversy.report import agreement, figures, tournament, words
 
 MOST_SHOWN = 120
 _THUMBNAIL = 256
@@ -43,6 +44,7 @@ def render(result: Result, extra_figures: Sequence[bytes] = ()) -> str:
         predictions=figures.predictions(result) if plotted else None,
         geometry=agreement.rdms(result),
         agreement=agreement.matrices(result),
+        sheets=tournament.sheets(result, functools.partial(_label, result)),
         separation=figures.separation(result),
         history=figures.history(result),
         version=controversy.__version__,

@@ -16,7 +16,7 @@ def part(settings: Any) -> str:
     if not isinstance(settings, Mapping):
         return f"{settings:.4g}" if isinstance(settings, float) else str(settings)
     given = [f"{k}={part(v)}" for k, v in settings.items() if k != "kind" and v is not None]
-    return f"{settings['kind']}({', '.join(given)})"
+    return f"{settings.get('kind', '')}({', '.join(given)})"
 
 
 def encoders(settings: Mapping[str, Any]) -> dict[str, str]:

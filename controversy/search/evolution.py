@@ -46,18 +46,13 @@ class Evolution(eqx.Module):
 
     def init(self, problem: Any, part: int, start: PyTree | None) -> State:
         first = problem.start(part) if start is None else start
-        width = sum(leaf.size for leaf in jax.tree.leaves(first))
-        if width > _MOST_PARAMETERS:
-            raise InputError(
-                f"Evolution cannot search {width:,} parameters; its limit is {_MOST_PARAMETERS:,}. "
-                "Use fewer or smaller stimuli, a bank, or models with gradients."
-            )
+        width = searchable_width(first)
         count = self.population or (int(np.clip(8 * width, 32, 128)) if start is None else 32)
-        members = _flatten(stack([problem.start(part, attempt) for attempt in range(count)]))
+        members = flatten(stack([problem.start(part, attempt) for attempt in range(count)]))
         limit = min(300 + 20 * width, 2000)
         if start is not None:
             # Scatter around the start, at every scale from very close to far away.
-            centre = _flatten(stack([start]))
+            centre = flatten(stack([start]))
             spread = np.append(0, np.geomspace(0.01, 0.5, count - 1))[:, None]
             members, limit = (centre + spread * (members - centre)).astype(np.float32), _PATIENCE
         values = np.full(count, -np.inf, np.float32)
@@ -70,8 +65,8 @@ class Evolution(eqx.Module):
         parents, values, stalled, limit = state.memory
 
         def measure(members: Population) -> tuple[Population, np.ndarray, np.ndarray]:
-            tried, *measured = problem.values(_unflatten(members, state.parameters), state)
-            return _flatten(tried), np.nan_to_num(measured[0], nan=-np.inf), measured[1]
+            tried, *measured = problem.values(unflatten(members, state.parameters), state)
+            return flatten(tried), np.nan_to_num(measured[0], nan=-np.inf), measured[1]
 
         if problem.noisy or state.step == 0:
             parents, values, figures = measure(parents)
@@ -82,11 +77,21 @@ class Evolution(eqx.Module):
         members = np.where((found >= values)[:, None], children, parents)
         values, stalled = np.maximum(found, values), np.int32(0 if gained else stalled + 1)
         best = jax.tree.map(
-            lambda leaf: leaf[values.argmax()], _unflatten(members, state.parameters)
+            lambda leaf: leaf[values.argmax()], unflatten(members, state.parameters)
         )
         done = (stalled >= _PATIENCE) | (state.step + 1 >= limit)
         memory = (members, values, stalled, limit)
         return State(state.part, state.step + 1, best, values.max(), shown, done, memory)
+
+
+def searchable_width(parameters: PyTree) -> int:
+    width = sum(leaf.size for leaf in jax.tree.leaves(parameters))
+    if width > _MOST_PARAMETERS:
+        raise InputError(
+            f"Evolution cannot search {width:,} parameters; its limit is {_MOST_PARAMETERS:,}. "
+            "Use fewer or smaller stimuli, a bank, or models with gradients."
+        )
+    return width
 
 
 def _breed(parents: Population, values: np.ndarray, rng: np.random.Generator) -> Population:
@@ -102,11 +107,11 @@ def _breed(parents: Population, values: np.ndarray, rng: np.random.Generator) ->
     return np.where(crosses, mutants, parents).astype(np.float32)
 
 
-def _flatten(population: PyTree) -> Population:
+def flatten(population: PyTree) -> Population:
     return np.hstack([np.reshape(leaf, (len(leaf), -1)) for leaf in jax.tree.leaves(population)])
 
 
-def _unflatten(members: Population, like: PyTree) -> PyTree:
+def unflatten(members: Population, like: PyTree) -> PyTree:
     leaves, structure = jax.tree.flatten(like)
     pieces = np.split(members, np.cumsum([leaf.size for leaf in leaves])[:-1], axis=1)
     return jax.tree.unflatten(

@@ -5,20 +5,24 @@ from typing import Any, ClassVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, PyTree
 
 from controversy.errors import InputError, require_count, require_number
-from controversy.search.protocol import State
+from controversy.search.protocol import State, not_finite, stack, where_rows
+from controversy.seeds import fold
 
 
 class Gradient(eqx.Module):
     """Follows the gradient, under a fresh presentation and fresh simulations at every step.
 
+    A stimulus whose predictions or gradient are not finite starts again, and the others go on.
+
     Args:
         optimiser: Any optax optimiser. By default Adam with short memories, which suits a
             gradient that jitter keeps changing, and a rate that falls to zero along a cosine.
-        steps: The most steps in each stage. By default 400 for a part that stops at a target,
+        steps: The most steps in each stage. By default 200 for a part that stops at a target,
             and otherwise 150.
         rate: The default optimiser's first step size. By default the space's own.
 
@@ -48,15 +52,24 @@ class Gradient(eqx.Module):
 
     def init(self, problem: Any, part: int, start: PyTree | None) -> State:
         parameters = problem.start(part) if start is None else start
-        return State.first(part, parameters, _begin(self, problem.landscape, parameters))
+        first = stack([(parameters, np.int32(part), np.int32(0))])
+        memory = _begin(self, problem.landscape, parameters), problem.landscape.remembered(*first)
+        return State.first(part, parameters, memory)
 
     def step(self, problem: Any, states: State) -> State:
-        landscape = problem.landscape
-        measured = landscape.gradient(states.parameters, states.part, states.step)
-        return _update(self, landscape, states, *measured)
+        landscape, (memory, earlier) = problem.landscape, states.memory
+        # Only a set that is larger than a batch has such a memory, and it is stepped alone.
+        earlier = jax.tree.map(lambda leaf: leaf[0], earlier)
+        *measured, earlier = landscape.gradient(
+            states.parameters, states.part, states.step, earlier
+        )
+        states = _update(self, landscape, states._replace(memory=memory), *measured)
+        return states._replace(
+            memory=(states.memory, jax.tree.map(lambda leaf: leaf[None], earlier))
+        )
 
     def limit(self, landscape: Any) -> int:
-        return self.steps or (150 if landscape.target is None else 400)
+        return self.steps or (150 if landscape.target is None else 200)
 
     def transformation(self, landscape: Any) -> optax.GradientTransformationExtraArgs:
         rate = optax.cosine_decay_schedule(self.rate or landscape.space.rate, self.limit(landscape))
@@ -73,18 +86,29 @@ def _begin(search: Gradient, landscape: Any, parameters: PyTree) -> PyTree:
 def _update(
     search: Gradient, landscape: Any, states: State, values: Array, figures: Array, slopes: PyTree
 ) -> State:
-    def update(state: State, value: Array, figure: Array, slope: PyTree) -> State:
+    def update(state: State, value: Array, figure: Array, slope: PyTree, faulty: Array) -> State:
         def loss(parameters: PyTree) -> Array:
             batch = jax.tree.map(lambda leaf: leaf[None], (parameters, state.part, state.step))
             return -landscape(*batch)[0][0]
 
-        descent = jax.tree.map(lambda leaf: -jnp.nan_to_num(leaf, posinf=0, neginf=0), slope)
+        descent = where_rows(faulty, 0, jax.tree.map(jnp.negative, slope))
         # The last three arguments serve optimisers with a line search, such as L-BFGS.
         changes, memory = search.transformation(landscape).update(
             descent, state.memory, state.parameters, value=-value, grad=descent, value_fn=loss
         )
         parameters = landscape.space.project(optax.apply_updates(state.parameters, changes))
         done = state.step + 1 >= search.limit(landscape)
+        # The last step stays where it was measured.
+        parameters = optax.tree.where(done, state.parameters, parameters)
         return State(state.part, state.step + 1, parameters, value, figure[None], done, memory)
 
-    return jax.vmap(update)(states, values, figures, slopes)
+    def restart(state: State, faulty: Array) -> PyTree:
+        fresh = landscape.initial(fold(landscape.key, state.part, state.step, 2), state.part)
+        return where_rows(faulty, fresh, state.parameters)
+
+    faulty = jax.vmap(not_finite)(slopes)
+    states = jax.vmap(update)(states, values, figures, slopes, faulty)
+    parameters = jax.lax.cond(
+        faulty.any(), lambda: jax.vmap(restart)(states, faulty), lambda: states.parameters
+    )
+    return states._replace(parameters=parameters)

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Mapping
 
+import jax
 import numpy as np
 from jaxtyping import PyTree
 
@@ -22,7 +23,7 @@ class Trace:
 
 @dataclasses.dataclass(frozen=True)
 class Progress:
-    """Where a search stands after a step. Other work that is counted has no figure."""
+    """Where a search stands after a step. Other work has no figure, and news has no parts."""
 
     label: str
     figure: float | None
@@ -39,7 +40,7 @@ def climb(
     """Find each part's parameters: on each surrogate in turn, and then on the real objective.
 
     A part skips the later stages once it is accepted or a surrogate is saturated, and keeps a
-    later stage's result only if it is better.
+    later stage's result, or a retry's, only if it is better.
     """
     stages = [problem]
     while (surrogate := stages[0].surrogate) is not None:
@@ -48,16 +49,17 @@ def climb(
     traces: list[Trace] = []
     starts: dict[int, PyTree] = dict.fromkeys(range(problem.parts))
     for stage in stages:
-        found, accepted, own = _run(search, stage, starts, progress)
-        traces += own
-        for part, state in found.items():
-            if part not in best or part in accepted or stage.improves(state, best[part]):
-                best[part] = state
-        starts = {
-            part: best[part].parameters
-            for part, state in found.items()
-            if part not in accepted and not stage.saturated(state)
-        }
+        attempt: Problem | None = stage
+        missing, settled = dict(starts), set()
+        while attempt is not None:
+            found, accepted, own = _run(search, attempt, missing, progress)
+            traces += own
+            for part, state in found.items():
+                if part not in best or part in accepted or attempt.improves(state, best[part]):
+                    best[part] = state
+            settled |= accepted | {part for part, state in found.items() if stage.saturated(state)}
+            missing, attempt = {part: None for part in found if part not in accepted}, attempt.retry
+        starts = {part: best[part].parameters for part in starts if part not in settled}
     return [best[part].parameters for part in range(problem.parts)], traces
 
 
@@ -89,7 +91,10 @@ def _run(
                 count = len(finished) + len(ended)
                 progress(Progress(problem.label, history[parts[0]][-1], count, len(starts)))
         each = dict(zip(parts, unstack(states), strict=False))
-        finished |= {part: each[part] for part in ended}
+        for (
+            part
+        ) in ended:  # A copy, so that the rest of the batch and the search's memory are freed.
+            finished[part] = jax.tree.map(np.array, each[part]._replace(memory=None))
         active = [each[part] for part in parts if part not in ended]
     traces = [
         Trace(part, problem.label, tuple(figures), starts[part] is not None)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PyTree
+from jaxtyping import Array, Bool, PyTree
 
 
 class State(NamedTuple):
@@ -52,6 +53,10 @@ class Problem(Protocol):
     def surrogate(self) -> Self | None:
         """An easier problem to climb first."""
 
+    @property
+    def retry(self) -> Self | None:
+        """The same problem from new starts, for parts that missed their target."""
+
     def accepts(self, states: State, slot: int, history: Sequence[float]) -> bool:
         """Say whether the part in one slot of a batch is good enough to stop."""
 
@@ -82,6 +87,20 @@ def stack(trees: Sequence[PyTree]) -> PyTree:
 def unstack(states: State) -> list[State]:
     states = jax.device_get(states)
     return [jax.tree.map(lambda leaf, i=i: leaf[i], states) for i in range(len(states.part))]
+
+
+def not_finite(tree: PyTree) -> Bool[Array, " row"]:
+    each = [jnp.isfinite(leaf).reshape(len(leaf), -1).all(axis=1) for leaf in jax.tree.leaves(tree)]
+    return ~functools.reduce(jnp.logical_and, each)
+
+
+def where_rows(rows: Bool[Array, " row"], these: PyTree, others: PyTree) -> PyTree:
+    """Choose along the first axis of every array. `these` may be one number."""
+
+    def choose(own: Any, other: Array) -> Array:
+        return jnp.where(jnp.expand_dims(rows, range(1, other.ndim)), own, other)
+
+    return jax.tree.map(choose, jax.tree.broadcast(these, others), others)
 
 
 def one_at_a_time(step: Callable[[Any, Any, State], State]) -> Callable[[Any, Any, State], State]:

@@ -1,14 +1,21 @@
 """What a search may ask of a continuous space."""
 
-from typing import ClassVar, Protocol
+from collections.abc import Callable
+from typing import Any, ClassVar, Protocol
 
+import equinox as eqx
 from jaxtyping import Array, PRNGKeyArray, PyTree, Shaped
 
 Stimuli = Shaped[Array, "stimulus ..."]
 
 
 class Space(Protocol):
-    """Maps parameters to stimuli, differentiably. It never sees a model."""
+    """Maps parameters to stimuli, differentiably. It never sees a model.
+
+    The first axis of every parameter array is the stimulus. A space may also have `encode`, from
+    stimuli to parameters; `runs`, as a model has, if it cannot be compiled; and `batch`, the most
+    stimuli to render at once.
+    """
 
     rate: ClassVar[float]
     """A good step size for Adam."""
@@ -40,3 +47,12 @@ class Space(Protocol):
 
     def present(self, stimuli: Stimuli, key: PRNGKeyArray) -> Stimuli:
         """Give the saved stimuli as they reach the eye."""
+
+
+def runs(space: Any) -> str:
+    return getattr(space, "runs", "jax")
+
+
+def compiled(space: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that renders the space, if that can be compiled."""
+    return eqx.filter_jit(function) if runs(space) == "jax" else function

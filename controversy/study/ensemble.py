@@ -1,17 +1,21 @@
 """Building a study's ensemble."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 import controversy as cv
 from controversy.errors import InputError, require_choice
-from controversy.models.ensemble import blame
+from controversy.models.ensemble import as_model, blame
+from controversy.models.hypotheses import each_model
 from controversy.models.model import require_output
 from controversy.models.named import is_network, network
 from controversy.spaces.bank import Rows, bank_rows
+from controversy.study.classes import read_labels
 from controversy.study.parts import KINDS, build, checked
 from controversy.study.schema import Study
 from controversy.study.sources import Sources, short_names, split_layers
@@ -38,6 +42,15 @@ def build_ensemble(
     priors: Any = study.priors
     if priors is None and brought is not None and len(set(brought.priors)) > 1:
         priors = dict(zip(brought.names, brought.priors, strict=True))
+    if study.labels is not None or any(
+        isinstance(own, str)
+        for own in jax.tree.leaves([getattr(m, "models", m) for m in models.values()])
+    ):
+        declared = {
+            name: each_model(functools.partial(_declared, study.output, name), own)
+            for name, own in models.items()
+        }
+        models = cv.classifiers(declared, **read_labels(study.labels), cache=study.cache)
     if study.readout:
         models = _with_readouts(study, sources, cv.Ensemble(models, response), images)
     if study.held_out is not None:
@@ -67,6 +80,13 @@ def _load(study: Study, sources: Sources, encodes: bool) -> list[tuple[str, Any]
     def load(name: str, own: str | list[str]) -> Any:
         if isinstance(own, list):
             return cv.Instances(*(load(name, instance) for instance in own))
+        if (
+            own.startswith("open_clip:")
+            and "@" not in own
+            and not encodes
+            and study.sentences is None
+        ):
+            return own  # A zero-shot classifier, once its classes are known.
         model = load_model(own, sources, encodes, study.sentences is not None, study.encoder)
         with blame(name):
             return cv.models.rdm(model) if study.rdms and isinstance(model, np.ndarray) else model
@@ -114,6 +134,13 @@ def _with_readouts(
                 model, pilot, shown, seed=study.seed, cache=study.cache, **study.readout
             )
     return fitted
+
+
+def _declared(output: Any, name: str, model: Any) -> Any:
+    if isinstance(model, str):
+        return model
+    model, output = as_model(model), output.get(name) if isinstance(output, dict) else output
+    return dataclasses.replace(model, output=model.output or output)
 
 
 def _holding_out(model: Any, count: int) -> Any:

@@ -1,7 +1,8 @@
 """Building a response, space, objective or search from its table in a study."""
 
+import dataclasses
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import optax
@@ -11,14 +12,10 @@ from controversy.errors import InputError, require_choice, require_number, unkno
 from controversy.study.sources import Sources, is_code
 
 
-def _pixels(
-    size: Any = None,
-    channels: int | None = None,
-    jitter: int | None = None,
-    background: float = 0.5,
-    rounding: bool = True,
-) -> cv.Pixels:
-    return cv.Pixels(size, channels, cv.Presentation(jitter, background, rounding))
+def _tournament(among: Any = None, classes: Any = None, accept: float = 0.85) -> cv.ClassPair:
+    if (among is None) == (classes is None):
+        raise InputError("Name either pairs of classes (--classes A:B) or a tournament (--among).")
+    return cv.ClassPair(classes, accept) if among is None else cv.ClassPair.among(among, accept)
 
 
 def _bank(
@@ -53,13 +50,22 @@ KINDS: dict[str, dict[str, Callable[..., Any]]] = {
         "geometry": cv.Geometry,
         "linear": cv.Linear,
     },
-    "space": {"bank": _bank, "box": cv.Box, "pixels": _pixels},
+    "space": {
+        "bank": _bank,
+        "box": cv.Box,
+        "pixels": cv.Pixels,
+        "fourier": cv.Fourier,
+        "latent": cv.Latent,
+        "diffusers": cv.generators.diffusers,
+        "gratings": cv.generators.gratings,
+        "shapes": cv.generators.shapes,
+    },
     "objective": {
         "information": cv.InformationGain,
         "recovery": cv.Recovery,
         "divergence": cv.Divergence,
         "bound": cv.ErrorBound,
-        "classes": cv.ClassPair,
+        "classes": _tournament,
         "drive": cv.Drive,
         "pairwise-error": cv.PairwiseError,
         "decorrelation": cv.Decorrelation,
@@ -67,7 +73,12 @@ KINDS: dict[str, dict[str, Callable[..., Any]]] = {
         "attenuated-decorrelation": cv.AttenuatedDecorrelation,
         "rank-decorrelation": cv.RankDecorrelation,
     },
-    "search": {"exchange": cv.Exchange, "gradient": cv.Gradient, "evolution": cv.Evolution},
+    "search": {
+        "exchange": cv.Exchange,
+        "gradient": cv.Gradient,
+        "evolution": cv.Evolution,
+        "cma": cv.CMA,
+    },
 }
 
 
@@ -78,7 +89,13 @@ def names_a_file(key: str, value: Any) -> bool:
     return is_code(value) or (key in _DATA and isinstance(value, str) and value != "folders")
 
 
-def checked(what: str, function: Callable[..., Any], options: Mapping[str, Any], *own: str) -> None:
+def checked(
+    what: str,
+    function: Callable[..., Any],
+    options: Mapping[str, Any],
+    *own: str,
+    also: Sequence[str] = (),
+) -> None:
     """Refuse a key that the function does not take, or that is among those set elsewhere."""
     signature = inspect.signature(function)
     for key, value in options.items():
@@ -87,7 +104,9 @@ def checked(what: str, function: Callable[..., Any], options: Mapping[str, Any],
                 raise TypeError
             signature.bind_partial(**{key: value})
         except TypeError:
-            known = [name for name in signature.parameters if name not in own]
+            known = [
+                name for name in (*signature.parameters, *also) if name not in (*own, "fitted")
+            ]
             raise unknown(f"setting of the {what}", key, known) from None
 
 
@@ -97,14 +116,26 @@ def build(role: str, table: Mapping[str, Any], sources: Sources) -> Any:
     kind = options.pop("kind", None)
     if kind is None:
         raise InputError(f"The {role} has no kind. Give one of: {', '.join(KINDS[role])}.")
+    if str(kind).startswith("diffusers:"):
+        kind, options["source"] = kind.split(":", 1)
     if not is_code(kind):
         kind = str(kind).replace("_", "-")
         require_choice(role, kind, KINDS[role])
     make = sources.attribute(kind) if is_code(kind) else KINDS[role][kind]
-    checked(f"{kind} {role}", make, options)
+    own: list[str] = []
+    if (
+        "presentation" in inspect.signature(make).parameters
+    ):  # Its settings stand in the same table.
+        own = [field.name for field in dataclasses.fields(cv.Presentation)]
+        options["presentation"] = cv.Presentation(
+            **{k: options.pop(k) for k in own if k in options}
+        )
+    checked(f"{kind} {role}", make, options, also=own)
     for key, value in options.items():
         if names_a_file(key, value):
-            options[key] = sources.data(value) if key in _DATA else sources.attribute(value)
+            options[key] = (sources.data if key in (*_DATA, "generator") else sources.attribute)(
+                value
+            )
     if isinstance(name := options.get("optimiser"), str):
         options["optimiser"] = _optimiser(name, options.pop("rate", None))
     try:

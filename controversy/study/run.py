@@ -15,19 +15,21 @@ import controversy as cv
 from controversy import api
 from controversy.errors import InputError
 from controversy.extract import Count, with_stored_networks
-from controversy.files.images import Images, listed_images
+from controversy.files.images import Images, is_image, listed_images
 from controversy.files.run import claim, read_record
 from controversy.files.tables import read_column
 from controversy.images import as_channels, as_size
 from controversy.problem.setup import framed
 from controversy.search.loop import Callback, Progress
+from controversy.spaces.image_space import ImageSpace
+from controversy.study.classes import read_labels, with_calibration
 from controversy.study.ensemble import build_ensemble
 from controversy.study.parts import build, names_a_file
 from controversy.study.schema import Study
 from controversy.study.sources import Sources, is_code
 
 _ROLES = ("response", "space", "objective", "search")
-_IMPLIED = {"score": "recovery", "classes": "classes", "neurons": "drive"}
+_IMPLIED = {"score": "recovery", "classes": "classes", "among": "classes", "neurons": "drive"}
 Outcome = tuple[api.Design, Mapping[str, bytes]]
 
 
@@ -81,15 +83,30 @@ def _anchored(study: Study, sources: Sources) -> Study:
         }
     else:
         changes["models"] = list(map(sources.anchor, study.models))
-    for key in ("images", "sentences", "design", "pilot", "pilot_rows"):
+    for key in (
+        "images",
+        "sentences",
+        "design",
+        "pilot",
+        "pilot_rows",
+        "labels",
+        "examples",
+        "start",
+    ):
         if isinstance(name := getattr(study, key), str):
             changes[key] = sources.anchor(name)
+    changes["penalties"] = {
+        sources.anchor(k) if is_code(k) else k: v for k, v in study.penalties.items()
+    }
+    library, _, folder = str(study.space.get("kind")).partition(":")
+    if library == "diffusers" and (sources.base / folder).is_dir():
+        changes["space"]["kind"] = f"diffusers:{sources.anchor(folder)}"
     return study.model_copy(update=changes)
 
 
 def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.Design:
     recovers = study.task == "recover"
-    for key in ("size", "search") if recovers else ("design",):
+    for key in ("size", "search", "start", "within", "penalties") if recovers else ("design",):
         if getattr(study, key):
             raise InputError(f"A {study.task} study has no use for `{key}`. Remove it.")
     earlier = read_record(Path(study.design)).get("settings", {}) if study.design else {}
@@ -97,14 +114,24 @@ def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.D
     space = build("space", table, sources)
     implied = [kind for key, kind in _IMPLIED.items() if key in study.objective]
     default = "recovery" if recovers else next(iter(implied), "information")
-    objective = build("objective", {"kind": default} | study.objective, sources)
+    aim = {"kind": default} | study.objective
+    if aim.get("among") in ([], True):  # Every class that the labels name.
+        if study.labels is None:
+            raise InputError("List the tournament's classes, or name them in --labels FILE.")
+        aim["among"] = range(len(read_labels(study.labels)["classes"]))
+    objective = build("objective", aim, sources)
     search = _search(study.search, space, sources)
     images = _stimuli(study, sources)
     if isinstance(space, cv.Bank) and isinstance(images, Images):
         images = images.framed(as_size(table.get("size")), as_channels(table.get("channels")))
     ensemble = build_ensemble(
-        study, sources, "categorical" if isinstance(space, cv.Pixels) else None, images
+        study, sources, "categorical" if isinstance(space, ImageSpace) else None, images
     )
+    notes: list[str] = []
+    if study.examples is not None:
+        ensemble = with_calibration(ensemble, study, notes.append)
+        for note in notes if progress else ():
+            progress(Progress(note, None, 0, 0))  # type: ignore[misc]
     if isinstance(space, cv.Bank):
         space, images = dataclasses.replace(space, stimuli=framed(images, *ensemble.frame)), None
         if space.stimuli is not None:
@@ -118,10 +145,28 @@ def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.D
         design = api.examine(ensemble, chosen, space, objective, **shared)
         if isinstance(space, cv.Bank):
             _require_same_bank(earlier, design.settings)
-        return design
-    return api.design(
-        ensemble, space, objective, size=study.size, search=search, progress=progress, **shared
-    )
+    else:
+        design = api.design(
+            ensemble,
+            space,
+            objective,
+            size=study.size,
+            search=search,
+            start=study.start and _starts(study.start, sources),
+            within=study.within,
+            penalties={
+                sources.attribute(k) if is_code(k) else k: v for k, v in study.penalties.items()
+            },
+            retries=study.retries,
+            progress=progress,
+            **shared,
+        )
+    return dataclasses.replace(design, notes=[*notes, *design.notes])
+
+
+def _starts(name: str, sources: Sources) -> Any:
+    path = Path(name)
+    return listed_images(path.parent, [path.name]) if is_image(path.name) else sources.load(name)
 
 
 def _stimuli(study: Study, sources: Sources) -> Any:
@@ -152,9 +197,14 @@ def _search(table: dict[str, Any], space: Any, sources: Sources) -> Any:
 def _space_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Give the table of the space that an earlier design came from."""
     space = dict(settings.get("space", {}))
-    if space.get("kind") not in ("Pixels", "Box"):
-        return {"kind": "bank"}
-    return space.pop("presentation", {}) | space | {"kind": space["kind"].lower()}
+    if "presentation" in space:  # Saved images need no generator.
+        return {
+            "kind": "pixels",
+            "size": space["size"],
+            "channels": space["channels"],
+            **{k: v for k, v in space["presentation"].items() if k != "kind"},
+        }
+    return space | {"kind": "box"} if space.get("kind") == "Box" else {"kind": "bank"}
 
 
 def _chosen(folder: Path, space: Any) -> Any:

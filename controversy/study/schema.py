@@ -25,6 +25,12 @@ class Study(pydantic.BaseModel):
     cache: bool = True
     pilot: str | None = None
     pilot_rows: str | list[int] | None = None
+    labels: str | None = None
+    examples: str | None = None
+    start: str | None = None
+    within: float | None = None
+    penalties: dict[str, float] = {}
+    retries: int = 2
     design: str | None = None
     size: int | None = None
     seed: int = 0
@@ -57,10 +63,16 @@ def parse(data: dict[str, Any]) -> Study:
         raise InputError(f"Study key `{key}` is {data[key]!r}. {first['msg']}.{advice}") from None
 
 
-def read_study(path: Path) -> Study:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return parse(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+
+
+def read_study(path: Path) -> Study:
+    table = read_toml(path)
+    try:
+        return parse(table)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
