@@ -93,8 +93,8 @@ def design(
             default, random samples of the space.
         start: Images for the stimuli to start from, taken in turn.
         within: The furthest that a stimulus may go from its start: a root mean square, 0 to 1.
-        penalties: A weight for `"variation"`, for `"distance"` from the start, or for a JAX function
-            that gives a number for each stimulus of a batch.
+        penalties: A weight for `"variation"`, for `"distance"` from the start, or for a JAX
+            function that gives a number for each stimulus of a batch.
         retries: New starts for a synthesised stimulus that misses its target.
         seed: Fixes the result.
         precision: The furthest that the recovery's 95% interval may reach to each side.
@@ -162,7 +162,10 @@ def design(
     }
     if tournament is not None:
         made = list(tournament.scores["status"])
-        note = f"These are a balanced choice from {len(made)} stimuli, of which {made.count('accepted')} were accepted."
+        note = (
+            f"These are a balanced choice from {len(made)} stimuli, of which "
+            f"{made.count('accepted')} were accepted."
+        )
         fields["notes"].insert(0, note)
     return Design(**fields, history=history, tournament=tournament)
 

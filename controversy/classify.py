@@ -1,6 +1,7 @@
 """Bringing classifiers to the same classes, and to an honest confidence."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -129,8 +130,7 @@ def classifiers(
             )
 
     return {
-        name: each_model(lambda own, name=name: convert(name, own), model)
-        for name, model in loaded.items()
+        name: each_model(functools.partial(convert, name), model) for name, model in loaded.items()
     }
 
 

@@ -62,7 +62,7 @@ def features(
         stimuli = (read_lines if Path(stimuli).suffix.lower() == ".txt" else read_images)(stimuli)
     if isinstance(model, str):
         model = encoder(model, text=Rows(stimuli).is_text)
-    each = model.models if isinstance(model, Layers) else {"to run": model}
+    each = model.models if isinstance(model, Layers) else {"for features": model}
     ensemble = Ensemble(each, Gaussian(1.0))
     if len(ensemble.runnable) != len(each) or len(ensemble.entries) != len(each):
         raise InputError("Features come from one model that can be run, or from its layers.")

@@ -8,11 +8,12 @@ import numpy as np
 
 from controversy.errors import InputError, require_choice, require_count
 from controversy.extract import Cache, features
-from controversy.models.ensemble import as_model
-from controversy.models.hypotheses import Instances, Layers
+from controversy.models.ensemble import Ensemble, as_model
+from controversy.models.hypotheses import Instances, Layers, each_model
 from controversy.models.readouts import Kind, fit
 from controversy.models.stored import Stored
 from controversy.noise import as_pilot
+from controversy.responses.gaussian import Gaussian
 from controversy.roster import Output
 from controversy.spaces.bank import bank_rows
 from controversy.statistic import Gather, all_rows
@@ -57,15 +58,17 @@ def fit_readout(
     require_count("instances", instances, most=256)
     require_count("seed", seed, least=0)
 
-    def again(inner: Any) -> Any:
-        return fit_readout(
-            inner, pilot, stimuli, kind=kind, instances=instances, seed=seed, cache=cache
-        )
+    if isinstance(model, Layers | Instances):
+        holds = any(entry.held_out for entry in Ensemble({"": model}, Gaussian(1.0)).entries)
 
-    if isinstance(model, Layers):
-        return Layers(**{name: again(layer) for name, layer in model.models.items()})
-    if isinstance(model, Instances):
-        return Instances(*map(again, model.models), held_out=model.held_out)
+        def again(inner: Any) -> Any:
+            fits = fit_readout(
+                inner, pilot, stimuli, kind=kind, instances=instances, seed=seed, cache=cache
+            )
+            # Another fit to a network that a search has seen is no new instance.
+            return Instances(*fits.models, held_out=0) if holds and instances > 1 else fits
+
+        return each_model(again, model)
     responses, model = _responses(kind, pilot), as_model(model)
     if isinstance(model, Stored):
         table = model.array[bank_rows(stimuli, len(model.array))]
@@ -77,8 +80,8 @@ def fit_readout(
         table = features(model, stimuli, cache=cache)
     if len(table) != len(responses):
         raise InputError(
-            f"The pilot has responses to {len(responses)} stimuli, but {len(table)} are said to "
-            "have been shown. Its rows must be stimuli; say which were shown."
+            f"The pilot has responses to {len(responses)} stimuli, and not {len(table)}. Its rows "
+            "must be stimuli. Say which it showed: stimuli=, or --pilot-rows."
         )
     if not np.isfinite(table).all():
         raise InputError("The features of the pilot's stimuli hold NaN or infinity.")

@@ -59,8 +59,8 @@ def as_pilot(pilot: ArrayLike) -> Float[np.ndarray, "repeat stimulus channel"]:
     if not np.isfinite(runs).all():
         _, stimulus, channel = np.argwhere(~np.isfinite(runs))[0]
         raise InputError(
-            f"The pilot data have no finite value for stimulus {stimulus}, channel {channel}. "
-            "Drop that stimulus or channel."
+            f"The pilot data lack a finite value for stimulus {stimulus}, channel {channel}. "
+            "Every repeat must be complete, so drop that stimulus, channel or repeat."
         )
     if (flat := np.ptp(runs, axis=(0, 1)) == 0).any():
         raise InputError(f"Channel {flat.argmax()} of the pilot data never changes. Drop it.")
@@ -75,7 +75,9 @@ def residuals(runs: Float[np.ndarray, "repeat stimulus channel"]) -> np.ndarray:
         raise InputError(
             "Estimating noise needs pilot data with repeats, as [repeat, stimulus, channel]."
         )
-    samples = np.tensordot(helmert(len(runs)), runs, 1).reshape(-1, runs.shape[2])
+    # Each run may have its own baseline, which no comparison of stimuli sees.
+    centred = (runs - runs.mean(axis=1, keepdims=True)) / np.sqrt(1 - 1 / runs.shape[1])
+    samples = np.tensordot(helmert(len(runs)), centred, 1).reshape(-1, runs.shape[2])
     if (same := np.ptp(runs, axis=0).max(axis=0) == 0).any():
         raise InputError(
             f"Channel {same.argmax()} of the pilot data is the same in every repeat, so it shows "

@@ -73,6 +73,7 @@ class Roster(eqx.Module):
     priors: tuple[float, ...] = eqx.field(static=True)
     sources: tuple[Source, ...]
     inseparable: tuple[tuple[int, int], ...] = eqx.field(static=True, default=())
+    doubled: bool = False
 
     @property
     def hypothesis(self) -> Int[np.ndarray, " member"]:
@@ -111,9 +112,18 @@ class Roster(eqx.Module):
     def without_truth(self) -> Float[np.ndarray, "truth member candidate"]:
         """The candidates' shares with the true member left out, where it has fellow instances."""
         shares = self.candidates
-        left = shares * ~np.eye(len(shares), dtype=bool)[:, :, None]
+        instances = np.arange(len(shares)) % (len(shares) // (1 + self.doubled))
+        left = shares * (instances[:, None] != instances)[:, :, None]
         totals = left.sum(axis=1, keepdims=True)
         return np.where(totals > 0, left / np.maximum(totals, 1e-30), shares)
+
+    @property
+    def twins(self) -> Int[np.ndarray, " member"]:
+        """For each member, the first that no stimulus separates from it."""
+        twins = np.arange(len(self.hypothesis))
+        for first, second in self.inseparable:
+            twins[self.hypothesis == second] = twins[self.hypothesis == first]
+        return twins
 
     def best_layers(self, scores: Float[Array, "... candidate"]) -> Float[Array, "... hypothesis"]:
         if not self.layered:
@@ -146,7 +156,7 @@ class Roster(eqx.Module):
         """Generate data from this roster's members, and analyse it with those of `other`."""
         generating = [dataclasses.replace(source, scored=False) for source in self.sources]
         scoring = [dataclasses.replace(source, generates=False) for source in other.sources]
-        return dataclasses.replace(self, sources=(*generating, *scoring))
+        return dataclasses.replace(self, sources=(*generating, *scoring), doubled=True)
 
     def _candidate_keys(self) -> list[tuple[int, tuple[int, ...]]]:
         return sorted(

@@ -1,7 +1,7 @@
 """RSA designs of 20 of the 1,200 V4 photos: our default beside the published heuristics.
 
 Each method runs from five seeds. The heuristics are searched as published (greedily, and then by up
-to 10 passes of swaps), and again with our restarts and annealing. Every set is judged by plain NumPy
+to 10 passes of swaps), and again with our restarts and annealing. Plain NumPy judges every set,
 on 10,000 fresh experiments a model: 50 channels, two runs, a cross-validated RDM, whitened cosine.
 
 Run: python experiments/v4_geometry.py

@@ -67,6 +67,11 @@ def test_constraints_hold_in_a_large_bank_and_through_refinement():
     assert rows.min() >= 10
 
 
+def test_named_quotas_are_saved(tmp_path):
+    bank = cv.Bank(categories=KINDS, quotas={"z": 2, "x": (0, 1)})
+    assert "z=2" in cv.design(ENSEMBLE, bank, size=4, precision=0.05).save(tmp_path).read_text()
+
+
 def test_random_sets_meet_the_constraints_too():
     ensemble = cv.Ensemble({"a": np.zeros(20), "b": np.eye(20)[0] * 100 + 0.01}, cv.Gaussian(1.0))
     assert cv.design(ensemble, cv.Bank(keep=[0]), size=2).baseline.accuracy > 0.99

@@ -199,7 +199,7 @@ def test_commands_on_networks(photos, tmp_path, monkeypatch, capsys):
         return capsys.readouterr().out
 
     assert "early         12 x 12 x 4" in run("layers nets.py:net")
-    assert "30 stimuli x 5 features (layer final-output, mean over positions)" in run(
+    assert "30 stimuli x 5 features (layer final-output, any positions averaged)" in run(
         "features nets.py:net photos --layer final-output --out one.npy"
     )
     run("features nets.py:net photos --layer early --layer late --pool 2 --out f.npy")
@@ -209,7 +209,7 @@ def test_commands_on_networks(photos, tmp_path, monkeypatch, capsys):
     shared = "--response geometry --noise 2 --size 4 --restarts 0 --precision 0.05"
     shared += " --images photos --objective pairwise-error"
     shared += " --categories folders --keep keep.txt --exclude 0-4,9"
-    assert "layer early, 2 x 2 grid" in run(
+    assert "layer early, any positions pooled to 2 x 2" in run(
         f"select nets.py:net@early nets.py:net@late --pool 2 {shared} --out direct"
     )
     run(f"select f-early.npy f-late.npy {shared} --out stored")
@@ -217,6 +217,11 @@ def test_commands_on_networks(photos, tmp_path, monkeypatch, capsys):
     assert direct == stored
     assert direct.splitlines()[1] == "s001,20,stimuli/s001.png,b/20.png,b"
     assert direct.count(",a\n") == 2
+    (photos / "a").rename(photos / "c")
+    again = "recover f-early.npy f-late.npy --response geometry --images photos --design stored"
+    assert main(again.split()) == 2
+    assert "was 'b/20.png', but it is now" in capsys.readouterr().err
+    (photos / "c").rename(photos / "a")
     np.save("pilot.npy", np.load("one.npy")[:20, :2])
     fitted = "--response gaussian --noise 0.1 --readout ridge --instances 3"
     fitted += " --pilot pilot.npy --pilot-rows 0-19 --images photos"

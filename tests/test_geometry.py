@@ -1,5 +1,8 @@
 """The geometry response against a plain simulation of raw patterns."""
 
+import json
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +13,7 @@ from scipy import optimize, stats
 from scipy.spatial.distance import pdist, squareform
 
 import controversy as cv
+from controversy.cli.main import main
 from controversy.roster import Roster, Source
 from controversy.statistic import recompute
 
@@ -214,7 +218,8 @@ def test_a_noise_ceiling_sets_the_noise():
 
 def test_a_pilot_gives_the_noise_relative_to_the_signal():
     rng = np.random.default_rng(0)
-    pilot = 7 * patterns.measure(np.eye(1500), COVARIANCE, 12, 3, 1, rng)[0] + 100
+    pilot = 7 * patterns.measure(np.eye(1500), COVARIANCE, 12, 3, 1, rng)[0]
+    pilot += 30 * rng.normal(size=(3, 1, 12))
     np.testing.assert_allclose(cv.Geometry(pilot=pilot).noise, COVARIANCE, atol=0.25, rtol=0.1)
 
 
@@ -343,3 +348,38 @@ SKEWED = squareform(pdist(MODELS["a"])) + np.eye(60, k=2)
 def test_bad_input_is_named(model, options, message):
     with pytest.raises(cv.InputError, match=message):
         cv.design(cv.Ensemble({"a": MODELS["a"], "odd": model}, cv.Geometry(1.0, **options)))
+
+
+def test_information_without_a_likelihood_allows_for_priors():
+    scores = patterns.rsa_scores(list(MODELS.values())[:2], ROWS, 3.0, 12, 20_000)
+    margins = scores[:, :, 0] - scores[:, :, 1]
+    edges = np.quantile(margins, np.linspace(0, 1, 30))
+    expected = truth.information(
+        np.array([np.histogram(own, edges)[0] / 20_000 for own in margins]), [9, 1]
+    )
+    found = cv.InformationGain(8192)(
+        cv.Geometry(3.0, 12), [own[ROWS] for own in SCALED[:2]], priors=[9, 1]
+    )
+    assert 0.75 * expected < found < 1.1 * expected
+
+
+def test_a_saved_list_of_pairs_is_recovered_as_it_is_listed(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, own in MODELS.items():
+        np.save(name, own)
+    shared = "a.npy b.npy c.npy --response geometry --noise 2 --precision 0.05"
+    assert (
+        main(
+            f"select {shared} --pairs --size 4 --objective decorrelation --restarts 0 --out made".split()
+        )
+        == 0
+    )
+    rows = [row["index"] for row in json.loads(Path("made/result.json").read_text())["stimuli"]]
+    lines = Path("made/trials.csv").read_text().splitlines()
+    Path("made/trials.csv").write_text("\n".join([lines[0], *lines[2:]]))
+    assert main(f"recover {shared} --design made".split()) == 2
+    assert "with or without --pairs" in capsys.readouterr().err
+    assert main(f"recover {shared} --pairs --design made --out again".split()) == 0
+    assert [
+        row["index"] for row in json.loads(Path("again/result.json").read_text())["stimuli"]
+    ] == rows[2:]

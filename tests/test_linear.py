@@ -181,13 +181,33 @@ def test_a_stimulus_is_made_to_drive_one_readout_and_silence_another():
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
-        ((RESPONSES,), {}, "responses to 30 stimuli, but 60"),
+        ((RESPONSES,), {}, "responses to 30 stimuli, and not 60"),
         ((RESPONSES - 9, PILOT), {"kind": "poisson"}, "fitted to counts"),
         ((RESPONSES, PILOT), {"kind": "separable"}, "needs maps"),
-        ((RESPONSES * np.nan, PILOT), {}, "no finite value for stimulus 0"),
+        ((RESPONSES * np.nan, PILOT), {}, "lack a finite value for stimulus 0"),
         ((RESPONSES, PILOT * 0), {}, "same for every pilot stimulus"),
     ],
 )
 def test_bad_pilots_are_named(arguments, options, message):
     with pytest.raises(cv.InputError, match=message):
         cv.fit_readout(MODELS["a"], *arguments, **options)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_many_features_do_not_pass_noise_off_as_signal(seed):
+    rng = np.random.default_rng(seed)
+    tables = rng.normal(size=(3, 30, 512))
+    pilot = tables[0] @ rng.normal(size=(512, 5)) / 512**0.5 + 2 * rng.normal(size=(30, 5))
+    views = [embed_features("", own) for own in tables]
+    assert 1.6 < np.mean(fit_pilot(views, tables, pilot[None], None)[1]) < 2.6
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_models_that_differ_by_a_rotation_tie(refit):
+    turned = 3 * MODELS["a"] @ stats.ortho_group.rvs(6, random_state=0)
+    ensemble = cv.Ensemble(
+        {"a": MODELS["a"], "turned": turned, "b": MODELS["b"]}, cv.Linear(1.0, refit=refit)
+    )
+    assert cv.recover(ensemble, np.arange(20), precision=0.05).accuracy == pytest.approx(
+        1 / 3, abs=0.01
+    )

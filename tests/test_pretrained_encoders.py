@@ -169,3 +169,15 @@ def test_ready_made_ensembles(resnets, file, factory, widths):
     ensemble = runpy.run_path(str(Path(__file__).parents[1] / "models" / f"{file}.py"))[factory]()
     predictions = probe(ensemble, IMAGES / 255).predict(IMAGES / 255)
     assert [own.shape[1] for own in predictions] == widths
+
+
+def test_zero_shot_clip_agrees_with_open_clip():
+    name, classes = "open_clip:ViT-B-32-quickgelu/openai", ["tabby, tabby cat", "oak"]
+    loaded(name)
+    import open_clip
+    from PIL import Image
+
+    network, _, prepare = open_clip.create_model_and_transforms("ViT-B-32-quickgelu", "openai")
+    images = torch.stack([prepare(Image.fromarray(image)) for image in IMAGES])
+    texts = open_clip.get_tokenizer("ViT-B-32")(["a photo of a tabby.", "a photo of a oak."])
+    close(cv.zero_shot(name, classes)(IMAGES / 255), network.eval().get_logits(images, texts)[0])

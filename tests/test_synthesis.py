@@ -139,7 +139,7 @@ def test_parts_do_not_recompile_and_do_not_depend_on_the_batch(classifiers, monk
             cv.Categorical(),
         )
         problem = problem_for(ensemble, cv.Pixels(32), cv.ClassPair(pairs), 1)
-        return [problem.render(found) for found in climb(cv.Gradient(steps=25), problem)[0]]
+        return [problem.render(*own) for own in enumerate(climb(cv.Gradient(steps=25), problem)[0])]
 
     pairs = [(0, 1), (2, 3), (1, 0), (3, 2), (0, 3)]
     together = run(pairs, 2)
@@ -147,13 +147,14 @@ def test_parts_do_not_recompile_and_do_not_depend_on_the_batch(classifiers, monk
     np.testing.assert_allclose(together, run(pairs, 1), atol=1.01 / 255)
 
 
-def test_a_set_too_large_to_keep_activations_has_the_same_gradient(classifiers, monkeypatch):
+def test_a_set_that_is_taken_a_batch_at_a_time_has_the_same_gradient(classifiers, monkeypatch):
     def gradient(batch):
         monkeypatch.setattr(cv.Ensemble, "batch", lambda self, shape: batch)
         problem = problem_for(
             cv.Ensemble(classifiers, cv.Categorical()), cv.Pixels(), cv.ErrorBound(), 11
         )
-        return problem.landscape.gradient(stack([problem.start(0)]), *np.zeros((2, 1), np.int32))
+        at = (stack([problem.start(0)]), *np.zeros((2, 1), np.int32))
+        return problem.landscape.gradient(*at, problem.landscape.remembered(*at))[:3]
 
     for kept, recomputed in zip(*map(jax.tree.leaves, (gradient(16), gradient(2))), strict=True):
         np.testing.assert_allclose(kept, recomputed, rtol=1e-3, atol=1e-6)

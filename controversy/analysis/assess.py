@@ -210,6 +210,11 @@ def _notes(setup: Setup, scores: Mapping[str, Sequence[Any]]) -> list[str]:
             "which random sets lie halfway between chance and their noise-free recovery. Give the "
             "real noise for real figures."
         )
+    if getattr(setup.response, "ceiling", None) is not None:
+        notes.append(f"That noise ceiling means a noise SD of {float(setup.response.noise):.3g}.")
+    if getattr(setup.response, "fitted", False) and np.ndim(setup.response.noise) == 1:
+        sd = np.median(setup.response.noise)
+        notes.append(f"The median channel's noise SD is {sd:.3g}, in the pilot's units.")
     if missed := list(scores.get("status", ())).count("missed"):
         notes.append(
             f"{missed} of {len(scores['status'])} stimuli missed their target, and are marked so. "

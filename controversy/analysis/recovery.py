@@ -167,7 +167,7 @@ def _tally(
         stats = statistic.summarise(rows, trials, jnp.ones(len(trials)))
         simulation = response.simulate(stats, roster, key, draws)
         joint, wins = simulation.joint, (simulation.margins() > 0).astype(float)
-        log_posterior = simulation.log_posteriors(tempered=roster.held_out)
+        log_posterior = simulation.log_posteriors(roster.priors, tempered=roster.held_out)
         first = jax.nn.one_hot(simulation.scores.argmax(axis=1), joint.shape[1])
         return {
             "mass": joint.sum(axis=0),

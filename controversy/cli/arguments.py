@@ -114,7 +114,7 @@ def _design_flags(flag: _Flags, command: str) -> None:
         flag("--objective", "objective.kind", "O", objectives)
         pair = "a stimulus that is A to one model and B to another, by index or name; may repeat"
         flag("--classes", "objective.classes", "A:B", pair, type=_class_pair, action="append")
-        among = "a tournament: every pair of these classes, or of all in --labels, for every pair of models"
+        among = "a tournament: all pairs of these classes, or of those in --labels"
         flag("--among", "objective.among", "CLASS", among, type=_index_or_text, nargs="*")
         drive = "channels for one model to drive while another silences them"
         flag("--neurons", "objective.neurons", "N", drive, type=int, nargs="+")

@@ -140,6 +140,8 @@ class Geometry(eqx.Module):
         ]
 
     def statistic(self, roster: Roster) -> Statistic:
+        if self.weighted and not roster.layered:
+            raise InputError("Weighted RSA needs a model with layers: cv.Layers, or NETWORK@A,B.")
         return SetKernels(roster)
 
     def rdms(self, grams: Grams) -> Float[Array, "member pair"]:

@@ -49,7 +49,7 @@ class Linear(eqx.Module):
         pilot_stimuli: What the pilot showed: rows of the reference, or the stimuli themselves.
             By default, every row.
         refit: Whether the analysis is cross-validated ridge regression, and not Bayes' rule.
-        radius: How far worst-case weights may go. At 1, as far as a typical draw does.
+        radius: How far worst-case weights may go. At 1, one SD for each trial, summed in squares.
 
     Example:
         >>> features = np.random.default_rng(0).normal(size=(2, 12, 3))
@@ -71,7 +71,11 @@ class Linear(eqx.Module):
 
     slots: ClassVar[int] = 1
     reads_features: ClassVar[bool] = True
-    trials: ClassVar[range] = range(2, 1025)
+
+    @property
+    def trials(self) -> range:
+        """The sizes of set whose likelihoods, summed over channels, float32 can still compare."""
+        return range(2, min(1024, 5_000_000 // self.columns) + 1)
 
     def __check_init__(self) -> None:
         require_count("repeats", self.repeats, most=100_000)
@@ -79,7 +83,8 @@ class Linear(eqx.Module):
         require_number("radius", self.radius, 0)
         require_flags(refit=self.refit)
         if self.channels is not None:
-            require_count("channels", self.channels, most=1_000_000)
+            require_count("channels", self.channels)
+        require_count("Channels times subjects", self.columns, most=1_000_000)
         if self.pilot is not None:
             channels = as_pilot(self.pilot).shape[2]
             if self.channels not in (None, channels) or self.subjects > 1:
@@ -103,8 +108,8 @@ class Linear(eqx.Module):
         runs, tables = as_pilot(self.pilot), reference.predict(self.pilot_stimuli)
         if len(tables[0]) != runs.shape[1]:
             raise InputError(
-                f"The pilot has responses to {runs.shape[1]} stimuli, but {len(tables[0])} are "
-                "said to have been shown. Its rows must be stimuli; say which with pilot_stimuli."
+                f"The pilot has responses to {runs.shape[1]} stimuli, and not {len(tables[0])}. "
+                "Its rows must be stimuli. Say which it showed: pilot_stimuli=, or --pilot-rows."
             )
         posteriors, noise = fit_pilot(views, tables, runs, self.noise)
         settled: dict[str, Any] = {"pilot": None, "pilot_stimuli": None, "fitted": True}
@@ -149,7 +154,7 @@ class Linear(eqx.Module):
                 pulled = _sum("maij,mjc->maic", forms, gaps)
                 misfit += 2 * _sum("dic,maic->dma", errors, pulled)
                 misfit += _sum("mic,maic->ma", gaps, pulled)
-            each = -(misfit.min(axis=2) + offsets) / 2
+            each = -(misfit.min(axis=2) + offsets)[:, roster.twins] / 2
             if not self.refit:
                 return each - each[:, member, None]
             shares = jnp.asarray(roster.without_truth)[member]

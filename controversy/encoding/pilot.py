@@ -14,6 +14,8 @@ from controversy.noise import residuals, whitener
 _RATIOS = np.geomspace(1e-4, 1e4, 161)
 """The signal variances that are tried, relative to the noise."""
 
+_CHI_SQUARE_99 = 6.63
+
 
 class Posterior(eqx.Module):
     """A readout's posterior, in units of the noise. Every channel shares its covariance.
@@ -72,17 +74,15 @@ class _Fit:
         moved = dataclasses.replace(embedding, centre=embedding.centre + offset / embedding.scale)
         return cls(moved, right[real].T, values[real], along, outside, len(table) - 1)
 
-    def best(self, variance: float | None) -> tuple[float, float, float]:
-        """Give the highest marginal likelihood's deviance, signal ratio and noise variance."""
+    def profile(self, variance: float | None) -> tuple[np.ndarray, np.ndarray]:
+        """Give each signal ratio's deviance for one channel, and its noise variance."""
         inflation = 1 + _RATIOS[:, None] * self.values**2
         misfit = np.sum(np.mean(self.along**2, axis=1) / inflation, axis=1) + self.outside
         noise = misfit / self.freedom if variance is None else np.full(len(misfit), variance)
-        deviance = misfit / noise + self.freedom * np.log(noise) + np.log(inflation).sum(axis=1)
-        at = deviance.argmin()
-        return deviance[at], _RATIOS[at], noise[at]
+        return misfit / noise + self.freedom * np.log(noise) + np.log(inflation).sum(axis=1), noise
 
     def posterior(self, variance: float) -> Posterior:
-        ratio = self.best(variance)[1]
+        ratio = _RATIOS[self.profile(variance)[0].argmin()]
         inflation = 1 + ratio * self.values**2
         weights = (ratio * self.values / inflation)[:, None] * self.along
         spread, baseline = np.sqrt([ratio * variance, variance / (self.freedom + 1)])
@@ -99,7 +99,8 @@ def fit_pilot(
     """Give each model's posterior, and the noise of one measurement if it was not known.
 
     Each prior's variance is the one of highest marginal likelihood. Unknown noise comes from the
-    repeats or, without any, is what the best model leaves unexplained.
+    repeats. Without any it is the most that a model may plausibly leave unexplained, since many
+    features can pass noise off as signal.
     """
     responses = runs.mean(axis=0) - runs.mean(axis=(0, 1))
     if noise is None and len(runs) > 1:
@@ -107,7 +108,9 @@ def fit_pilot(
     if noise is None:
         scores = responses / responses.std(axis=0)
         fits = [_Fit.of(*own, scores) for own in zip(embeddings, tables, strict=True)]
-        noise = responses.std(axis=0) * min(fit.best(None) for fit in fits)[2] ** 0.5
+        deviances, variances = np.hstack([fit.profile(None) for fit in fits])
+        plausible = (deviances - deviances.min()) * responses.shape[1] < _CHI_SQUARE_99
+        noise = responses.std(axis=0) * variances[plausible].max() ** 0.5
     by = whitener(noise, responses.shape[1])
     white = responses * by if by.ndim < 2 else responses @ by
     fits = [_Fit.of(*own, white) for own in zip(embeddings, tables, strict=True)]

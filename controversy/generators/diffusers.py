@@ -66,7 +66,7 @@ def diffusers(
         if diffuses
         else _USUAL_SIDE
     )
-    height, width = as_size(size or usual) or ()
+    height, width = as_size(size or usual) or (_USUAL_SIDE, _USUAL_SIDE)
     if height % factor or width % factor:
         raise InputError(
             f"The sides of {name}'s images are multiples of {factor}, not {height} x {width}."

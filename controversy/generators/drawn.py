@@ -52,7 +52,7 @@ def _drawn(
     presentation: Presentation | None,
 ) -> Latent:
     require_count("count", count, most=256)
-    height, width = as_size(size) or ()
+    height, width = as_size(size) or (112, 112)
     # Points are complex numbers, and the shorter side runs from -1 to 1.
     rows, columns = (
         (np.arange(side) + 0.5 - side / 2) * 2 / min(height, width) for side in (height, width)

@@ -1,5 +1,6 @@
 """The images that a generator makes from standard normal codes."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -56,6 +57,7 @@ class Latent(ImageSpace):
         (8, 12, 1)
     """
 
+    _: dataclasses.KW_ONLY
     generator: Model = eqx.field(repr=False)
     name: str
     codes: tuple[int, ...]

@@ -12,6 +12,9 @@ from controversy.errors import InputError
 class Generator(torch.nn.Module):
     """Takes codes through any diffusion, and then through any decoder, to images from -1 to 1."""
 
+    unet: Any
+    text: Any
+
     def __init__(self, vae: Any, pipeline: Any, steps: int, prompt: str | None, guidance: float):
         super().__init__()
         self.vae, self.unet, self.guidance = vae, getattr(pipeline, "unet", None), guidance

@@ -76,6 +76,10 @@ class Ensemble:
             for index, (name, model) in enumerate(models.items())
             for entry in _entries(str(name), index, model)
         )
+        for index, name in enumerate(self.names):
+            own = [entry for entry in self.entries if entry.hypothesis == index]
+            if len({tuple(e.held_out for e in own if e.layer == one.layer) for one in own}) > 1:
+                raise InputError(f"Every layer of {name} needs the same number of instances.")
 
     def __repr__(self) -> str:
         each = (f"{name}: {prior:.3g}" for name, prior in zip(self.names, self.priors, strict=True))

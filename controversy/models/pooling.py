@@ -34,12 +34,9 @@ class Pooling(eqx.Module):
 
     @property
     def about(self) -> str:
-        how = {"mean": "mean over positions", "none": "not pooled"}.get(str(self.pool))
-        how = how or (
-            f"{self.pool} token"
-            if isinstance(self.pool, str)
-            else f"{self.pool} x {self.pool} grid"
-        )
+        ways = {"mean": "any positions averaged", "none": "not pooled"}
+        ways |= {end: f"{end} of any tokens" for end in ("first", "last")}
+        how = ways.get(str(self.pool), f"any positions pooled to {self.pool} x {self.pool}")
         projected = (
             f", projected to at most {self.project:,} (seed {self.seed})" if self.project else ""
         )
@@ -69,6 +66,8 @@ class Pooling(eqx.Module):
             )
         if self.pool == "none":
             return flat
+        if self.pool in ("first", "last") and values.ndim > 3 and flat.shape[1] > 1:
+            raise InputError(f"Its layer {self.layer} is a map, so it has no {self.pool} token.")
         if isinstance(self.pool, str):
             real = jnp.ones(flat.shape[:2]) if mask is None else mask.astype(float)
             count = real.sum(axis=1, keepdims=True)
@@ -77,6 +76,11 @@ class Pooling(eqx.Module):
             return jnp.einsum("sp,spf->sf", weights, flat, precision="highest")
         # A transformer's class and register tokens come before its square of patches.
         sides = values.shape[1:-1] if values.ndim == 4 else (math.isqrt(flat.shape[1]),) * 2
+        if self.pool > min(sides):
+            raise InputError(
+                f"Its layer {self.layer} has only {sides[0]} x {sides[1]} positions, so it cannot "
+                f"be pooled to {self.pool} x {self.pool}."
+            )
         cells = np.kron(*(_windows(side, self.pool) for side in sides))
         return jnp.einsum("cp,spf->scf", cells, flat[:, -cells.shape[1] :], precision="highest")
 

@@ -61,4 +61,6 @@ def rdm(array: Any) -> Stored:
         values = squareform(values.astype(np.float64), checks=False)
     if values.ndim != 2 or len(values) != values.shape[1]:
         raise InputError(f"An RDM is square or condensed, but this one has shape {values.shape}.")
+    if np.isnan(np.diag(values)).any():
+        raise InputError("Its RDM has NaN on the diagonal. Put zeros there.")
     return Stored(values, "rdm")

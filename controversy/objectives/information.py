@@ -42,7 +42,9 @@ class InformationGain(Objective):
     def value(self, stats: PyTree, response: Any, roster: Roster, key: PRNGKeyArray) -> Scalar:
         simulation = response.simulate(stats, roster, key, self.draws)
         log_priors = np.log(roster.priors)
-        gain = jax.vmap(simulation.expect)(simulation.log_posteriors(False) - log_priors).max()
+        gain = jax.vmap(simulation.expect)(
+            simulation.log_posteriors(roster.priors, False) - log_priors
+        ).max()
         # Sampling error may stray outside the possible range. Its gradient is still right.
         possible = jnp.clip(gain, 0, -np.dot(roster.priors, log_priors))
         return gain - jax.lax.stop_gradient(gain) + jax.lax.stop_gradient(possible)

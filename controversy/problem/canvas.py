@@ -119,7 +119,8 @@ def _anchored(canvas: Canvas, rendered: Array, numbers: Numbers) -> tuple[Array,
 
 
 def _variation(images: Array, _: Any) -> Array:
-    return sum(jnp.abs(jnp.diff(images, axis=axis)).mean(axis=(1, 2, 3)) for axis in (1, 2))
+    down, across = (jnp.abs(jnp.diff(images, axis=axis)).mean(axis=(1, 2, 3)) for axis in (1, 2))
+    return down + across
 
 
 def _distance(images: Array, starts: Any) -> Array:

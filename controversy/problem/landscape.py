@@ -99,7 +99,12 @@ def _batches(
 
 @eqx.filter_jit
 def _batch(
-    parameters: PyTree, key: PRNGKeyArray, parts: Indices, steps: Indices, first: Array, length: int
+    parameters: PyTree,
+    key: PRNGKeyArray,
+    parts: Indices,
+    steps: Indices,
+    first: ArrayLike,
+    length: int,
 ) -> Any:
     size = jax.tree.leaves(parameters)[0].shape[1]
     candidates, places = jnp.divmod(first + jnp.arange(length), size)
@@ -162,7 +167,7 @@ def _rate_batch(
     key: PRNGKeyArray,
     seen: Seen,
     earlier: Seen | None,
-    first: Array,
+    first: ArrayLike,
     parts: Indices,
     steps: Indices,
 ) -> Any:

@@ -35,6 +35,8 @@ def summary(record: Mapping[str, Any]) -> str:
     settings = record["settings"]
     count = len(record["stimuli"])
     lines = [f"{count} {'stimulus' if count == 1 else 'stimuli'} for {', '.join(record['models'])}"]
+    if settings["size"] < count:
+        lines[0] = f"{settings['size']} trials of {lines[0]}"
     for title, key in (("these stimuli", "recovery"), ("random sets", "baseline")):
         estimate = record[key]
         low, high = estimate["interval"]

@@ -33,7 +33,9 @@ class Simulation(eqx.Module):
         # Dividing by the total is also the baseline of the score-function gradient.
         return jnp.sum(self.joint * utility) / jnp.sum(self.joint)
 
-    def log_posteriors(self, tempered: bool) -> Float[Array, "temperature experiment hypothesis"]:
+    def log_posteriors(
+        self, priors: Sequence[float], tempered: bool
+    ) -> Float[Array, "temperature experiment hypothesis"]:
         """Read the scores as log posteriors, at many temperatures if they are not calibrated.
 
         Any posterior gives a lower bound on the information, and the true one attains it.
@@ -41,8 +43,9 @@ class Simulation(eqx.Module):
         powers = np.ones(1)
         if tempered or not self.bayesian:
             powers = 2 ** np.arange(-9, 1.0) if self.bayesian else 2 ** np.arange(-9, 13, 0.5)
-        gaps = self.scores - jax.lax.stop_gradient(self.scores.max(axis=1, keepdims=True))
-        return jax.nn.log_softmax(jnp.maximum(powers[:, None, None] * gaps, -1e30))
+        evidence = self.scores - np.log(priors) * self.bayesian
+        gaps = evidence - jax.lax.stop_gradient(evidence.max(axis=1, keepdims=True))
+        return jax.nn.log_softmax(jnp.maximum(powers[:, None, None] * gaps, -1e30) + np.log(priors))
 
     def margins(self) -> Float[Array, "experiment hypothesis rival"]:
         """Give each hypothesis's lead over each other, less what rounding could explain."""

@@ -80,7 +80,7 @@ class Constraints:
         if len(both := np.intersect1d(keep, exclude)):
             raise InputError(f"Row {both[0]} is both kept and excluded. Drop it from one list.")
         if len(set(keep)) < len(keep) and not bank.replace:
-            raise InputError("`keep` lists a row twice. List it once, or allow repeats.")
+            raise InputError("`keep` lists a row twice. List it once; a mask must be boolean.")
         if len(keep) >= count:
             raise InputError(
                 f"{len(keep)} stimuli are kept, which leaves none of {count} to choose. The size "

@@ -20,9 +20,9 @@ from controversy.spaces.presentation import Images, Presentation, to_8_bits
 class ImageSpace(eqx.Module):
     """Images from 0 to 1, as `[image, height, width, channel]`, under a presentation."""
 
-    size: tuple[int, int] | None
-    channels: int | None
-    presentation: Presentation
+    size: tuple[int, int] | None = None
+    channels: int | None = None
+    presentation: Presentation = eqx.field(default_factory=Presentation)
 
     evolves: ClassVar[bool] = False
     references: ClassVar[int] = 32

@@ -91,6 +91,9 @@ def _load(study: Study, sources: Sources, encodes: bool) -> list[tuple[str, Any]
         with blame(name):
             return cv.models.rdm(model) if study.rdms and isinstance(model, np.ndarray) else model
 
+    names = jax.tree.leaves(list(named.values()))
+    if study.encoder and not any(is_network(own) or split_layers(own)[1] for own in names):
+        raise InputError(f"`{next(iter(study.encoder))}` is for networks, and no model is one.")
     return [(name, load(name, own)) for name, own in named.items()]
 
 
@@ -98,7 +101,7 @@ def _response_table(study: Study, sources: Sources) -> dict[str, Any]:
     """Give the pilot to the response, unless a readout is fitted to it."""
     if study.readout or study.pilot is None:
         if study.pilot is None and (study.readout or study.pilot_rows is not None):
-            raise InputError("This needs the pilot's responses. Give them: --pilot FILE.")
+            raise InputError("A readout, its instances and --pilot-rows all need --pilot FILE.")
         return study.response
     if study.response.get("kind") not in ("geometry", "linear", None):
         raise InputError(

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import tomli_w
 
 import controversy as cv
@@ -17,12 +16,12 @@ from controversy.errors import InputError
 from controversy.extract import Count, with_stored_networks
 from controversy.files.images import Images, is_image, listed_images
 from controversy.files.run import claim, read_record
-from controversy.files.tables import read_column
 from controversy.images import as_channels, as_size
 from controversy.problem.setup import framed
 from controversy.search.loop import Callback, Progress
 from controversy.spaces.image_space import ImageSpace
 from controversy.study.classes import read_labels, with_calibration
+from controversy.study.earlier import Earlier
 from controversy.study.ensemble import build_ensemble
 from controversy.study.parts import build, names_a_file
 from controversy.study.schema import Study
@@ -109,8 +108,9 @@ def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.D
     for key in ("size", "search", "start", "within", "penalties") if recovers else ("design",):
         if getattr(study, key):
             raise InputError(f"A {study.task} study has no use for `{key}`. Remove it.")
-    earlier = read_record(Path(study.design)).get("settings", {}) if study.design else {}
-    table = study.space if "kind" in study.space else _space_of(earlier) | study.space
+    earlier = None if study.design is None else Earlier(Path(study.design))
+    usual = {"kind": "bank"} if earlier is None else earlier.space
+    table = study.space if "kind" in study.space else usual | study.space
     space = build("space", table, sources)
     implied = [kind for key, kind in _IMPLIED.items() if key in study.objective]
     default = "recovery" if recovers else next(iter(implied), "information")
@@ -141,10 +141,9 @@ def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.D
             )
     shared: dict[str, Any] = {"reference": images, "seed": study.seed, "precision": study.precision}
     if recovers:
-        chosen = None if study.design is None else _chosen(Path(study.design), space)
+        chosen = earlier and earlier.chosen(space, ensemble)
         design = api.examine(ensemble, chosen, space, objective, **shared)
-        if isinstance(space, cv.Bank):
-            _require_same_bank(earlier, design.settings)
+        notes += earlier.notes if earlier else []
     else:
         design = api.design(
             ensemble,
@@ -192,35 +191,3 @@ def _search(table: dict[str, Any], space: Any, sources: Sources) -> Any:
         "exchange" if isinstance(space, cv.Bank) else "evolution" if space.evolves else "gradient"
     )
     return build("search", {"kind": usual} | table, sources) if table else None
-
-
-def _space_of(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Give the table of the space that an earlier design came from."""
-    space = dict(settings.get("space", {}))
-    if "presentation" in space:  # Saved images need no generator.
-        return {
-            "kind": "pixels",
-            "size": space["size"],
-            "channels": space["channels"],
-            **{k: v for k, v in space["presentation"].items() if k != "kind"},
-        }
-    return space | {"kind": "box"} if space.get("kind") == "Box" else {"kind": "bank"}
-
-
-def _chosen(folder: Path, space: Any) -> Any:
-    table = folder / "design.csv"
-    if not table.is_file():
-        raise InputError(f"{folder} has no design.csv. Name the folder that a design was saved to.")
-    if isinstance(space, cv.Bank):
-        return np.array(read_column(table, "index", int))
-    if isinstance(space, cv.Box):
-        return np.transpose([read_column(table, name, float) for name in space.names])
-    return listed_images(folder, read_column(table, "file", str))
-
-
-def _require_same_bank(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    if earlier.get("reference", now["reference"]) != now["reference"]:
-        raise InputError(
-            f"The design was chosen from {earlier['reference']}, but these models describe "
-            f"{now['reference']}. Its rows only make sense in the same bank."
-        )

@@ -1,0 +1,102 @@
+"""A saved design, as the input of another study."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import controversy as cv
+from controversy.errors import InputError
+from controversy.files.images import listed_images
+from controversy.files.run import read_record
+from controversy.files.tables import read_column
+from controversy.models.stored import Stored
+
+
+class Earlier:
+    """Its stimuli are those that its tables still list. Its record says what they came from."""
+
+    def __init__(self, folder: Path):
+        self.folder, self.record = folder, read_record(folder)
+        self.settings = self.record.get("settings", {})
+        if not (folder / "design.csv").is_file():
+            raise InputError(
+                f"{folder} has no design.csv. Name the folder that a design was saved to."
+            )
+
+    @property
+    def space(self) -> dict[str, Any]:
+        """The table of a space that its stimuli belong to. Saved images need no generator."""
+        space = self.settings.get("space", {})
+        if "presentation" in space:
+            frame = {"kind": "pixels", "size": space["size"], "channels": space["channels"]}
+            return space["presentation"] | frame
+        return space | {"kind": "box"} if space.get("kind") == "Box" else {"kind": "bank"}
+
+    @property
+    def notes(self) -> list[str]:
+        space = self.settings.get("space", {})
+        sorted_into_categories = "category" in next(iter(self.record.get("stimuli", ())), ())
+        if sorted_into_categories or any(space.get(key) for key in ("keep", "exclude", "apart")):
+            return ["These random sets are free of the constraints that the design was made under."]
+        return []
+
+    def chosen(self, space: Any, ensemble: cv.Ensemble) -> Any:
+        """Give its bank rows, points or images, in the order of its trials."""
+        column = functools.partial(read_column, self.folder / "design.csv")
+        if isinstance(space, cv.Bank):
+            self._require_same_bank(space, ensemble)
+            listed = np.array(column("index", int))
+        elif isinstance(space, cv.Box):
+            listed = np.transpose([column(name, float) for name in space.names])
+        else:
+            listed = np.array(column("file", str))
+        listed = self._by_trial(listed, ensemble.response.slots)
+        return listed_images(self.folder, listed.tolist()) if listed.dtype.kind == "U" else listed
+
+    def _by_trial(self, listed: np.ndarray, slots: int) -> np.ndarray:
+        trials = self.folder / "trials.csv"
+        made = len(self.record["stimuli"]) // self.settings["size"] if self.settings else slots
+        if made != slots:
+            raise InputError(
+                f"The design's trials each hold {made} stimuli, but this response's hold {slots}. "
+                "Give the response that it was made for, with or without --pairs."
+            )
+        if slots == 1:
+            return listed
+        places = {
+            name: i
+            for i, name in enumerate(read_column(self.folder / "design.csv", "stimulus", str))
+        }
+        names = np.ravel([read_column(trials, f"stimulus_{n + 1}", str) for n in range(slots)], "F")
+        for name in names.tolist():
+            if name not in places:
+                raise InputError(
+                    f"{trials} lists {name}, but design.csv does not. Delete that trial."
+                )
+        return listed[[places[name] for name in names]]
+
+    def _require_same_bank(self, bank: cv.Bank, ensemble: cv.Ensemble) -> None:
+        tables = [
+            entry.model.array for entry in ensemble.entries if isinstance(entry.model, Stored)
+        ]
+        sizes = [len(own) for own in (*tables, bank.stimuli) if own is not None]
+        before = self.settings.get("reference", "")
+        if (
+            sizes
+            and before.startswith("the bank")
+            and before != f"the bank of {sizes[0]:,} stimuli"
+        ):
+            raise InputError(
+                f"The design was chosen from {before}, but these models describe {sizes[0]:,}. "
+                "Its rows only make sense in the same bank."
+            )
+        names = bank.names
+        for row in self.record.get("stimuli", ()) if len(names) else ():
+            was = row.get("source", row.get("text"))
+            if was is not None and was != names[row["index"]]:
+                raise InputError(
+                    f"Row {row['index']} of the design's bank was {was!r}, but it is now "
+                    f"{names[row['index']]!r}. Give the stimuli as they were, in the same order."
+                )
