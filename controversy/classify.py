@@ -16,7 +16,7 @@ from scipy import optimize, special
 from controversy.errors import InputError, require_choice
 from controversy.extract import Cache, features
 from controversy.models.ensemble import as_model, blame
-from controversy.models.hypotheses import each_model
+from controversy.models.hypotheses import each_model, members
 from controversy.models.model import Model, as_labels
 from controversy.models.named import network
 from controversy.models.open_clip import towers
@@ -104,10 +104,7 @@ def classifiers(
         )
         for name, model in models.items()
     }
-    known: list[Any] = []
-    for model in loaded.values():
-        each_model(lambda own: known.append(own) if not _is_clip(own) else None, model)
-    named = [own.labels for own in known if own.labels]
+    named = [own.labels for own in members(loaded.values()) if getattr(own, "labels", None)]
     names = next(iter(named), ()) if classes is None else list(map(str, classes))
     if len(names) < 2 or (classes is not None and len(set(names)) < len(names)):
         raise InputError("Name two or more different response classes: classes=, or --labels FILE.")
@@ -175,10 +172,10 @@ def _regrouped(name: str, model: Any, classes: Mapping[str, Any], shared_indices
     every = [index for group in groups for index in group]
     if len(set(every)) < len(every) or not all(groups):
         raise InputError("Each response class needs outputs of its own, and at least one.")
-    members = np.zeros((len(groups), max(every) + 1), bool)
-    for row, group in zip(members, groups, strict=True):
+    belongs = np.zeros((len(groups), max(every) + 1), bool)
+    for row, group in zip(belongs, groups, strict=True):
         row[group] = True
-    return _then(_as_logits(model), "", _summed, members, labels=as_labels(list(classes)))
+    return _then(_as_logits(model), "", _summed, belongs, labels=as_labels(list(classes)))
 
 
 def calibrated(
@@ -249,12 +246,10 @@ def _affine(scale: Array, offset: Array, logits: Array) -> Array:
     return scale * logits + offset
 
 
-def _summed(members: Array, logits: Array) -> Float[Array, "stimulus class"]:
-    if logits.shape[1] < members.shape[1]:
-        raise InputError(
-            f"Output {members.shape[1] - 1} is named, but it has only {logits.shape[1]}."
-        )
-    return jax.nn.logsumexp(logits[:, None, : members.shape[1]], axis=2, where=members)
+def _summed(belongs: Array, logits: Array) -> Float[Array, "stimulus class"]:
+    if logits.shape[1] < (named := belongs.shape[1]):
+        raise InputError(f"Output {named - 1} is named, but it has only {logits.shape[1]}.")
+    return jax.nn.logsumexp(logits[:, None, :named], axis=2, where=belongs)
 
 
 def _likeness(texts: Array, embeddings: Array) -> Float[Array, "stimulus class"]:

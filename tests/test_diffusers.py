@@ -106,7 +106,7 @@ def test_a_text_conditioned_diffusion_samples_as_its_pipeline_does(guidance):
         return space.render(noise.numpy() + amount * jnp.cos(noise.numpy())).mean()
 
     assert jax.grad(brightness)(0.0) == pytest.approx(
-        (brightness(0.003) - brightness(-0.003)) / 0.006, rel=0.05
+        float(brightness(0.003) - brightness(-0.003)) / 0.006, rel=0.05
     )
     for prompt, message in ((None, "needs a prompt"), ("a " * 9, "longer than the generator's 6")):
         with pytest.raises(cv.InputError, match=message):
@@ -161,12 +161,8 @@ def test_synthesis_through_a_saved_generator(make, flags, tmp_path, monkeypatch)
     make().save_pretrained("made")
     Image.new("RGB", (30, 20), "grey").save("start.png")
     (tmp_path / "m.py").write_text(MODELS)
-    assert (
-        main(
-            f"synthesize m.py:both --space diffusers:made --classes 0:1 {flags} --precision 0.1 --out a".split()
-        )
-        == 0
-    )
+    flags += " --space diffusers:made --classes 0:1 --precision 0.1 --out a"
+    assert main(["synthesize", "m.py:both", *flags.split()]) == 0
     (row,) = json.loads((tmp_path / "a/result.json").read_text())["stimuli"]
     image = np.asarray(Image.open(tmp_path / "a" / row["file"])) / 255
     assert row["status"] == "accepted"

@@ -200,7 +200,7 @@ def test_an_image_that_a_screen_spoils_is_marked_until_the_search_knows_the_scre
 
         return cv.models.function(logits, output="logits")
 
-    ensemble = cv.Ensemble({"a": seeing(150, 1), "b": seeing(150, -1)}, cv.Categorical())
+    ensemble = cv.Ensemble({"a": seeing(250, 1), "b": seeing(250, -1)}, cv.Categorical())
     blind, told = (
         cv.design(ensemble, cv.Pixels(16, 1, cv.Presentation(0, display=d)), PAIR, **QUICK)
         for d in (None, 40)

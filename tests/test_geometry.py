@@ -368,12 +368,8 @@ def test_a_saved_list_of_pairs_is_recovered_as_it_is_listed(tmp_path, monkeypatc
     for name, own in MODELS.items():
         np.save(name, own)
     shared = "a.npy b.npy c.npy --response geometry --noise 2 --precision 0.05"
-    assert (
-        main(
-            f"select {shared} --pairs --size 4 --objective decorrelation --restarts 0 --out made".split()
-        )
-        == 0
-    )
+    search = "--objective decorrelation --restarts 0"
+    assert main(f"select {shared} {search} --pairs --size 4 --out made".split()) == 0
     rows = [row["index"] for row in json.loads(Path("made/result.json").read_text())["stimuli"]]
     lines = Path("made/trials.csv").read_text().splitlines()
     Path("made/trials.csv").write_text("\n".join([lines[0], *lines[2:]]))

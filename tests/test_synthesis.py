@@ -41,7 +41,7 @@ def test_each_search_finds_a_peak_across_the_seam_and_on_a_wall(search):
     ensemble = cv.Ensemble({"bump": bump, "flat": lambda x: 0 * x[:, 0]}, cv.Gaussian(1.0))
     space = cv.Box([0, 0.2], [180, 1], periodic=[True, False])
     problem = problem_for(ensemble, space, cv.InformationGain(), 4)
-    found = problem.render(climb(search, problem)[0][0])
+    found = problem.render(0, climb(search, problem)[0][0])
     np.testing.assert_allclose(found[:, 0], 2, atol=1)
     np.testing.assert_allclose(found[:, 1], 1, atol=1e-3)
 
@@ -49,7 +49,7 @@ def test_each_search_finds_a_peak_across_the_seam_and_on_a_wall(search):
 def test_an_optimiser_with_a_line_search():
     models = {"hill": lambda x: 2 - (x - 0.3) ** 2, "flat": lambda x: 0 * x}
     problem = problem_for(cv.Ensemble(models, cv.Gaussian(1.0)), cv.Box(0, 1), cv.ErrorBound(), 2)
-    found = problem.render(climb(cv.Gradient(optax.lbfgs(), steps=15), problem)[0][0])
+    found = problem.render(0, climb(cv.Gradient(optax.lbfgs(), steps=15), problem)[0][0])
     np.testing.assert_allclose(found, 0.3, atol=2e-3)
 
 

@@ -1,7 +1,7 @@
 """Hypotheses that are more than one fixed model."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -49,6 +49,15 @@ class Layers:
         self.models = {str(index): model for index, model in enumerate(models)} | named
         if not self.models:
             raise InputError("Layers needs at least one model.")
+
+
+def members(hypotheses: Iterable[Any]) -> Iterator[Any]:
+    """Give every model inside any instances and layers."""
+    for own in hypotheses:
+        if isinstance(own, Layers | Instances):
+            yield from members(own.models.values() if isinstance(own, Layers) else own.models)
+        else:
+            yield own
 
 
 def each_model(change: Callable[[Any], Any], hypothesis: Any) -> Any:

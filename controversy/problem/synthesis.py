@@ -65,7 +65,7 @@ class Synthesis:
 
     @functools.cached_property
     def retry(self) -> Self | None:
-        again = self.retries > 0 and self.landscape.target is not None
+        again = self.retries > 0 and self.landscape.target is not None and self.surrogate is None
         return dataclasses.replace(self, retries=self.retries - 1) if again else None
 
     @functools.cached_property
@@ -124,9 +124,8 @@ class Synthesis:
         return clearly_positive(self._afresh(state.parameters, state, count)[1] - bar)
 
     def saturated(self, state: State) -> bool:
-        # A penalty's weight is in the first stage's units, and a target has retries instead.
-        final = bool(self.canvas.penalties) or self.landscape.target is not None
-        return final or self.goals[0].objective.saturated(float(state.value))
+        # A penalty's weight is in the first stage's units, so there is no second.
+        return bool(self.canvas.penalties) or self.goals[0].objective.saturated(float(state.value))
 
     def improves(self, new: State, old: State) -> bool:
         after, before = (

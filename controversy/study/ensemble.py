@@ -11,7 +11,7 @@ import numpy as np
 import controversy as cv
 from controversy.errors import InputError, require_choice
 from controversy.models.ensemble import as_model, blame
-from controversy.models.hypotheses import each_model
+from controversy.models.hypotheses import each_model, members
 from controversy.models.model import require_output
 from controversy.models.named import is_network, network
 from controversy.spaces.bank import Rows, bank_rows
@@ -42,10 +42,7 @@ def build_ensemble(
     priors: Any = study.priors
     if priors is None and brought is not None and len(set(brought.priors)) > 1:
         priors = dict(zip(brought.names, brought.priors, strict=True))
-    if study.labels is not None or any(
-        isinstance(own, str)
-        for own in jax.tree.leaves([getattr(m, "models", m) for m in models.values()])
-    ):
+    if study.labels is not None or any(isinstance(own, str) for own in members(models.values())):
         declared = {
             name: each_model(functools.partial(_declared, study.output, name), own)
             for name, own in models.items()

@@ -109,7 +109,7 @@ def _execute(study: Study, sources: Sources, progress: Callback | None) -> api.D
         if getattr(study, key):
             raise InputError(f"A {study.task} study has no use for `{key}`. Remove it.")
     earlier = None if study.design is None else Earlier(Path(study.design))
-    usual = {"kind": "bank"} if earlier is None else earlier.space
+    usual: dict[str, Any] = {"kind": "bank"} if earlier is None else earlier.space
     table = study.space if "kind" in study.space else usual | study.space
     space = build("space", table, sources)
     implied = [kind for key, kind in _IMPLIED.items() if key in study.objective]
