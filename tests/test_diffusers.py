@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from sklearn.datasets import load_sample_images
 
 import controversy as cv
 from controversy.cli.main import main
-from controversy.spaces.fourier import from_spectra
 
 diffusers = pytest.importorskip("diffusers", reason="needs the `pretrained` extra")
 torch = pytest.importorskip("torch")
@@ -69,17 +69,14 @@ def conditioned():
     )
 
 
-def test_an_autoencoder_decodes_and_encodes_as_diffusers_does():
-    vae = autoencoder()
+def test_an_autoencoder_reconstructs_as_diffusers_does():
+    vae, images = autoencoder(), np.random.default_rng(0).random((2, 16, 24, 3), np.float32)
     space = cv.generators.diffusers(vae, (16, 24))
-    codes = space.init(KEY, 2)
-    latents = torch.tensor(np.array(from_spectra(codes, 0.8))) / vae.config.scaling_factor
-    expected = (vae.decode(latents).sample / 2 + 0.5).clamp(0, 1).detach()
-    np.testing.assert_allclose(space.render(codes), expected.permute(0, 2, 3, 1), atol=1e-4)
-    encoded = vae.encode(2 * expected - 1).latent_dist.mean.detach() * vae.config.scaling_factor
-    np.testing.assert_allclose(
-        from_spectra(space.encode(space.render(codes)), 0.8), encoded, atol=1e-4
-    )
+    expected = (vae(2 * torch.tensor(images).permute(0, 3, 1, 2) - 1).sample / 2 + 0.5).clamp(0, 1)
+    found = space.render(space.encode(images))
+    np.testing.assert_allclose(found, expected.permute(0, 2, 3, 1).detach(), atol=1e-3)
+    photo = load_sample_images().images[0][:384:24, :576:24] / np.float32(255)
+    assert 0.5 < space.encode(photo[None]).std() < 2
 
 
 def test_a_diffusion_samples_as_its_pipeline_does():

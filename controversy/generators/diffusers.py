@@ -1,22 +1,23 @@
 """Autoencoders and diffusion models from the diffusers library."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array
 
 from controversy.errors import InputError, require_count, require_number
 from controversy.generators.latent import Latent
+from controversy.generators.photo_prior import PhotoPrior
 from controversy.images import as_size
 from controversy.models.extras import fetching, require
 from controversy.models.model import Model
 from controversy.models.torch import torch
-from controversy.spaces.fourier import from_spectra, to_spectra
 from controversy.spaces.presentation import Presentation
 
-_DECAY = 0.8
 _USUAL_SIDE = 128
 
 
@@ -32,9 +33,9 @@ def diffusers(
 ) -> Latent:
     """Search through an autoencoder's decoder, or through the noise that a diffusion starts from.
 
-    An autoencoder's latents are not independent, so its codes are their spectrum, which falls with
-    frequency. A diffusion takes deterministic (DDIM) steps. Each is recomputed for the gradient, so
-    memory does not grow with their number.
+    An autoencoder's codes are scaled so that its latents have the spectrum and the covariance that
+    photographs give. A diffusion takes deterministic (DDIM) steps. Each is recomputed for the
+    gradient, so memory does not grow with their number.
 
     Args:
         source: An id or a folder, or what diffusers loaded from one: an `AutoencoderKL`, or a
@@ -78,12 +79,16 @@ def diffusers(
     bridge = torch(module, channels_first=False).apply
     backwards = bridge.calling(Generator.invert)
 
+    def invert(images: Any) -> Array:
+        return backwards(2 * jnp.transpose(images, (0, 3, 1, 2)) - 1)
+
+    prior = None if diffuses else PhotoPrior.fit(invert, (height, width))
+
     def generate(codes: Array) -> Array:
-        return bridge(codes if diffuses else _coloured(codes, _DECAY))
+        return bridge(codes if prior is None else prior.latents(codes))
 
     def encode(images: Array) -> Array:
-        codes = backwards(2 * images.transpose(0, 3, 1, 2) - 1)
-        return codes if diffuses else to_spectra(codes, _DECAY)
+        return invert(images) if prior is None else prior.codes(invert(images))
 
     planes = source.unet.config.in_channels if diffuses else source.config.latent_channels
     pixels = 2**14 if jax.default_backend() == "cpu" else 2**19
@@ -101,14 +106,12 @@ def diffusers(
     )
 
 
-_coloured = jax.jit(from_spectra, static_argnums=1)
-
-
 def _load(name: str) -> Any:
     library = require("diffusers")
     library.utils.logging.disable_progress_bar()
     options = {"low_cpu_mem_usage": False}
-    with fetching(f"diffusers:{name}"):
+    # The library warns of its own calls to the hub.
+    with fetching(f"diffusers:{name}"), warnings.catch_warnings(action="ignore"):
         try:
             library.DiffusionPipeline.load_config(name)
         except OSError:  # Only a pipeline has an index of its parts.

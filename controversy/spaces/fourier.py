@@ -5,7 +5,7 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from controversy.spaces.image_space import ImageSpace, squashed, unsquashed
 from controversy.spaces.presentation import Images
@@ -36,11 +36,12 @@ class Fourier(ImageSpace):
         return _START_CONTRAST * jax.random.normal(key, (count, channels, height, width))
 
     def render(self, parameters: Spectra) -> Images:
-        planes = jnp.unstack(from_spectra(parameters, 1.0), axis=1)
+        planes = jnp.unstack(hartley(parameters * self._amplitudes), axis=1)
         return squashed(planes, self._mixing, self.presentation.background)
 
     def encode(self, images: Images) -> Spectra:
-        return to_spectra(unsquashed(images, self._mixing, self.presentation.background), 1.0)
+        planes = unsquashed(images, self._mixing, self.presentation.background)
+        return hartley(planes) / self._amplitudes
 
     def sample(self, key: PRNGKeyArray, count: int) -> Images:
         """Draw pink noise."""
@@ -50,23 +51,20 @@ class Fourier(ImageSpace):
     def _mixing(self) -> np.ndarray:
         return _OPPONENT[: self.shape[2], : self.shape[2]]
 
-
-def from_spectra(spectra: Spectra, decay: float) -> Array:
-    """Give planes of variance 1 from standard normal coefficients, at amplitudes 1 / f^decay."""
-    return _hartley(spectra * _amplitudes(spectra.shape[2:], decay))
-
-
-def to_spectra(planes: Array, decay: float) -> Spectra:
-    return _hartley(planes) / _amplitudes(planes.shape[2:], decay)
+    @property
+    def _amplitudes(self) -> np.ndarray:
+        """Standard normal parameters give planes of variance 1."""
+        amplitudes = 1 / frequencies(self.shape[:2])
+        return (amplitudes / np.sqrt(np.mean(amplitudes**2))).astype(np.float32)
 
 
-def _hartley(planes: Array) -> Array:
+def hartley(planes: Float[ArrayLike, "... height width"]) -> Array:
     """Give the Fourier transform's real form, which is its own inverse."""
     spectrum = jnp.fft.fft2(planes, norm="ortho")
     return spectrum.real - spectrum.imag
 
 
-def _amplitudes(size: tuple[int, ...], decay: float) -> np.ndarray:
-    frequencies = np.hypot(np.fft.fftfreq(size[0])[:, None], np.fft.fftfreq(size[1]))
-    amplitudes = np.maximum(frequencies, 1 / max(size)) ** -decay
-    return (amplitudes / np.sqrt(np.mean(amplitudes**2))).astype(np.float32)
+def frequencies(size: tuple[int, ...]) -> np.ndarray:
+    """Give each coefficient's cycles a pixel. The mean counts as the lowest that fits."""
+    exact = np.hypot(np.fft.fftfreq(size[0])[:, None], np.fft.fftfreq(size[1]))
+    return np.maximum(exact, 1 / max(size))
