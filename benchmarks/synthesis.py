@@ -2,19 +2,22 @@
 
 The recipe is the controversial-stimuli tutorial's (Golan et al. 2020), made fair: frozen weights,
 the same jitter, and a stop on acceptance. No setting was tuned on these class pairs. Both sides'
-images are then scored by plain timm code. Run: python benchmarks/synthesis.py
+images are then scored by plain PyTorch. One contest is 12 pairs of classes for two ResNets, and
+the other a tournament of three among two classes. Run: python benchmarks/synthesis.py [NAME]
 """
 
-import runpy
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
-import timm
 import torch
 from common import RESNETS, describe_machine
 
 import controversy as cv
+
+sys.path.append(str(Path(__file__).parents[1] / "experiments"))
+import check_class_pairs as plain
 
 PAIRS = np.random.default_rng(12).choice(1000, (12, 2), replace=False).tolist()
 ACCEPT = 0.85
@@ -23,14 +26,15 @@ ACCEPT = 0.85
 def tutorial(networks: list[torch.nn.Module], a: int, b: int) -> tuple[np.ndarray, int]:
     """Give an image and its steps. It is accepted at a mean of 0.85 over 8 fresh shifts."""
     device = next(networks[0].parameters()).device
-    config = networks[0].pretrained_cfg
-    mean, std = (torch.tensor(config[key], device=device)[:, None, None] for key in ("mean", "std"))
+    mean, std = (torch.tensor(own, device=device)[:, None, None] for own in (plain.MEAN, plain.STD))
 
     def look(image: torch.Tensor, shifts: int) -> tuple[torch.Tensor, torch.Tensor]:
         padded = torch.nn.functional.pad(image, (8,) * 4, value=0.5)
         corners = torch.randint(17, (shifts, 2)).tolist()
         shown = torch.stack([padded[:, y : y + 224, x : x + 224] for y, x in corners])
-        first, second = (network((shown - mean) / std).log_softmax(1) for network in networks)
+        first, second = (
+            plain.logits(network, (shown - mean) / std).log_softmax(1) for network in networks
+        )
         p, q = first.detach().exp(), second.detach().exp()
         scores = torch.stack([p[:, a], 1 - p[:, b], q[:, b], 1 - q[:, a]]).amin(0)
         return torch.stack([first[0, a], second[0, b]]), scores.mean()
@@ -50,51 +54,52 @@ def tutorial(networks: list[torch.nn.Module], a: int, b: int) -> tuple[np.ndarra
     return levels.permute(1, 2, 0).byte().cpu().numpy(), len(scores)
 
 
-def main() -> None:
-    describe_machine("torch")
+def contest(names: list[str], objective: cv.ClassPair) -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    networks = [timm.create_model(name, pretrained=True) for name in RESNETS]
-    networks = [network.eval().requires_grad_(False).to(device) for network in networks]
-    ensemble = cv.Ensemble({name: cv.models.timm(name) for name in RESNETS}, cv.Categorical())
-
+    networks = {name: plain.network(name).to(device) for name in names}
+    models = {
+        name: cv.models.huggingface(name) if "/" in name else cv.models.timm(name) for name in names
+    }
     start, stamps = time.perf_counter(), []
+    ensemble = cv.Ensemble(models, cv.Categorical())
     design = cv.design(
-        ensemble,
-        cv.Pixels(),
-        cv.ClassPair(PAIRS),
-        progress=lambda _: stamps.append(time.perf_counter()),
+        ensemble, cv.Pixels(), objective, progress=lambda _: stamps.append(time.perf_counter())
     )
     ours_done = time.perf_counter()
-    images, steps = zip(*(tutorial(networks, a, b) for a, b in PAIRS), strict=True)
-    theirs = time.perf_counter() - ours_done
-
-    score = runpy.run_path(str(Path(__file__).parents[1] / "experiments/check_class_pairs.py"))[
-        "score"
+    aims = [
+        ([row["model_a"], row["model_b"]], row["class_a"], row["class_b"]) for row in design.table()
     ]
-    ours_steps = sum(len(trace.figures) for trace in design.history)
+    made = [tutorial([networks[name] for name in pair], a, b) for pair, a, b in aims]
+    theirs = time.perf_counter() - ours_done
+    for network in networks.values():
+        network.cpu()
+
+    def row(name: str, images: list, steps: int, taken: float) -> None:
+        scores = np.array(
+            [plain.score(image, *aim, 32) for image, aim in zip(images, aims, strict=True)]
+        )
+        print(
+            f"| {name} | {steps} | {taken:.0f} | {theirs / taken:.1f} | {scores.mean():.3f} | "
+            f"{scores.min():.3f} | {np.sum(scores >= ACCEPT)} of {len(aims)} |"
+        )
+
     print("| method | steps | seconds | speed-up | mean score | lowest | at 0.85 or more |")
     print("|---|---|---|---|---|---|---|")
-    for name, found, count, times in (
-        ("published recipe", images, sum(steps), {"": theirs}),
-        (
-            "controversy",
-            design.images,
-            ours_steps,
-            {
-                ", to the last accepted image": stamps[-1] - start,
-                ", with its recovery check": ours_done - start,
-            },
-        ),
-    ):
-        scores = np.array(
-            [score(image, RESNETS, *pair, 32) for image, pair in zip(found, PAIRS, strict=True)]
-        )
-        for extent, taken in times.items():
-            print(
-                f"| {name}{extent} | {count} | {taken:.0f} | {theirs / taken:.1f} | "
-                f"{scores.mean():.3f} | {scores.min():.3f} | {np.sum(scores >= ACCEPT)} of 12 |"
-            )
+    row("published recipe", [image for image, _ in made], sum(steps for _, steps in made), theirs)
+    steps = sum(len(trace.figures) for trace in design.history)
+    row("controversy, to the last accepted image", design.images, steps, stamps[-1] - start)
+    print(
+        f"| the same, with its checks | | {ours_done - start:.0f} | {theirs / (ours_done - start):.1f} |"
+    )
+    print(f"On a screen, its lowest score is {min(design.scores['screen_score']):.3f}.\n")
 
+
+CONTESTS = {
+    "pairs": (list(RESNETS), cv.ClassPair(PAIRS)),
+    "tournament": ([*RESNETS, "microsoft/resnet-50"], cv.ClassPair.among([963, 340])),
+}
 
 if __name__ == "__main__":
-    main()
+    describe_machine("torch")
+    for name in sys.argv[1:] or CONTESTS:
+        contest(*CONTESTS[name])

@@ -1,4 +1,4 @@
-"""Score a saved class-pair design with plain timm code, under fresh shifts of up to 8 pixels.
+"""Score a saved class-pair design with plain PyTorch, under fresh shifts of up to 8 pixels.
 
 Run: python experiments/check_class_pairs.py DIR
 """
@@ -13,10 +13,22 @@ import timm
 import torch
 from PIL import Image
 
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+"""The usual normalisation for ImageNet, which the ResNets here all take."""
+
 
 @functools.cache
-def _network(name: str) -> torch.nn.Module:
-    return timm.create_model(name, pretrained=True).eval()
+def network(name: str) -> torch.nn.Module:
+    if "/" not in name:
+        return timm.create_model(name, pretrained=True).eval().requires_grad_(False)
+    from transformers import AutoModelForImageClassification
+
+    return AutoModelForImageClassification.from_pretrained(name).eval().requires_grad_(False)
+
+
+def logits(network: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
+    output = network(images)
+    return getattr(output, "logits", output)
 
 
 def score(image: np.ndarray, models: list[str], a: int, b: int, shifts: int = 64) -> float:
@@ -26,11 +38,9 @@ def score(image: np.ndarray, models: list[str], a: int, b: int, shifts: int = 64
     corners = np.random.default_rng(2020).integers(17, size=(shifts, 2))
     shifted = np.stack([padded[y : y + height, x : x + width] for y, x in corners])
     seen = []
-    for network in map(_network, models):
-        inputs = (shifted - network.pretrained_cfg["mean"]) / network.pretrained_cfg["std"]
-        batches = torch.tensor(inputs).float().permute(0, 3, 1, 2).split(8)
-        with torch.no_grad():
-            seen.append(torch.cat([network(batch).softmax(dim=1) for batch in batches]).numpy())
+    batches = torch.tensor((shifted - MEAN) / STD).float().permute(0, 3, 1, 2).split(8)
+    for own in map(network, models):
+        seen.append(torch.cat([logits(own, batch).softmax(dim=1) for batch in batches]).numpy())
     first, second = seen
     return np.min([first[:, a], 1 - first[:, b], second[:, b], 1 - second[:, a]], axis=0).mean()
 

@@ -20,8 +20,8 @@ def _folder() -> Path:
     return Path(os.environ["CONTROVERSY_DATA"], "v4")
 
 
-def photos() -> Any:
-    return cv.read_images(_folder() / "images_201025.zip", 112)
+def photos(side: int = 112) -> Any:
+    return cv.read_images(_folder() / "images_201025.zip", side)
 
 
 def responses() -> np.ndarray:

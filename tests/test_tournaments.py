@@ -127,6 +127,27 @@ def test_a_failure_is_retried_from_new_starts():
     assert accepted(9) == 16
 
 
+def test_only_a_parts_own_two_models_run():
+    calls = collections.Counter()
+
+    def counted(name, weights):
+        return cv.models.black_box(lambda x: calls.update([name]) or x @ weights, output="logits")
+
+    weights = 9 * np.random.default_rng(0).normal(size=(4, 6, 2))
+    models = {name: counted(name, own) for name, own in zip("abcd", weights, strict=True)}
+    steps = []
+    design = cv.design(
+        cv.Ensemble(models, cv.Categorical()),
+        cv.Box([-1] * 6, [1] * 6),
+        cv.ClassPair([(0, 1)]),
+        precision=0.1,
+        progress=lambda step: steps.append((step.finished, sorted(calls))) or calls.clear(),
+    )
+    assert design.status == "complete"
+    assert {"".join(names) for _, names in steps[1:]} == {"ab", "ac", "ad", "bc", "bd", "cd"}
+    assert steps[-1][0] == 6
+
+
 MODELS = """
 import jax.numpy as jnp
 import controversy as cv

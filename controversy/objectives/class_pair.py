@@ -118,6 +118,10 @@ class ClassTarget(Objective):
     def surrogate(self, response: Any, roster: Roster) -> Objective | None:
         return None if self.soft else ClassTarget(self.models, self.classes, self.accept, True)
 
+    @property
+    def hypotheses(self) -> tuple[int, ...]:
+        return tuple(sorted(self.models.tolist()))
+
     def aim(self, roster: Roster) -> dict[str, Any]:
         (first, second), (a, b) = self.models.tolist(), self.classes.tolist()
         names = roster.names

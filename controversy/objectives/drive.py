@@ -98,6 +98,10 @@ class DriveTarget(Objective):
     def figure(self, stats: Array, value: Scalar) -> Scalar:
         return jax.scipy.special.ndtr(value)
 
+    @property
+    def hypotheses(self) -> tuple[int, ...]:
+        return tuple(sorted(self.models.tolist()))
+
     def aim(self, roster: Roster) -> dict[str, Any]:
         drives, silences = (roster.names[index] for index in self.models.tolist())
         return {"neuron": int(self.neuron), "driven_in": drives, "silenced_in": silences}

@@ -80,6 +80,11 @@ class Objective(eqx.Module):
         """The figure at which the search may stop, and below which it has failed."""
         return None
 
+    @property
+    def hypotheses(self) -> tuple[int, ...] | None:
+        """The only hypotheses that the value depends on, if it is not all."""
+        return None
+
     def aim(self, roster: Roster) -> dict[str, Any]:
         """Say what a part with a target is after, as columns for the design's table."""
         return {}

@@ -34,13 +34,14 @@ class Landscape(eqx.Module):
     around compiled pieces, because the PyTorch bridge and black boxes run outside `jit`.
 
     Attributes:
+        models: One for each source. A model that no part depends on is replaced by a silent row.
         goal: The first part's.
         targets: The arrays of every part's objective, stacked.
         size: Stimuli in a set.
         batch: Stimuli that are rendered and predicted at once.
     """
 
-    models: tuple[Model, ...]
+    models: tuple[Model | Array, ...]
     canvas: Canvas
     goal: Goal
     targets: PyTree
@@ -84,7 +85,7 @@ class Landscape(eqx.Module):
         return self.canvas.initial(key, part * self.size + jnp.arange(self.size))
 
     def _compiles(self, parts: Indices) -> bool:
-        kinds = {runs(self.space), *(model.runs for model in self.models)}
+        kinds = {runs(self.space), *map(runs, self.models)}
         return len(parts) * self.size <= self.batch and kinds == {"jax"}
 
 
@@ -120,7 +121,12 @@ def _batch(
 
 def _see(landscape: Landscape, parameters: PyTree, numbers: Array, keys: PRNGKeyArray) -> Seen:
     stimuli, costs = landscape.canvas.show(parameters, numbers, keys)
-    return Seen(list(run_together(landscape.models, stimuli)), costs)
+    running = run_together([own for own in landscape.models if isinstance(own, Model)], stimuli)
+    each = (
+        next(running) if isinstance(own, Model) else own.repeat(len(stimuli), 0)
+        for own in landscape.models
+    )
+    return Seen(list(each), costs)
 
 
 def _see_all(landscape: Landscape, parameters: PyTree, parts: Indices, steps: Indices) -> Seen:

@@ -19,7 +19,7 @@ from controversy.search.cma import CMA
 from controversy.search.evolution import Evolution
 from controversy.search.exchange import Exchange
 from controversy.search.gradient import Gradient
-from controversy.search.loop import Callback, Trace, climb
+from controversy.search.loop import Callback, Progress, Trace, climb
 from controversy.spaces.protocol import runs
 
 _MOST_PARAMETERS_TO_EVOLVE = 64
@@ -74,9 +74,7 @@ def solve(
 ) -> tuple[np.ndarray, list[Trace]]:
     """Give `size` trials for each goal, in order: bank rows, or the stimuli themselves."""
     if not setup.selects:
-        problem = Synthesis(goals, setup, canvas, size, retries)
-        found, traces = climb(search, problem, progress)
-        return np.concatenate([problem.render(*own) for own in enumerate(found)]), traces
+        return _synthesise(Synthesis(goals, setup, canvas, size, retries), search, progress)
     assert setup.constraints is not None
     rows: list[int] = []
     traces = []
@@ -91,3 +89,26 @@ def solve(
         rows += trials.ravel().tolist()
         traces += [dataclasses.replace(trace, part=part) for trace in own]
     return np.array(rows), traces
+
+
+def _synthesise(
+    whole: Synthesis, search: Any, progress: Callback | None
+) -> tuple[np.ndarray, list[Trace]]:
+    """Take together the parts that depend on the same models, so that no others run."""
+    groups: dict[Any, list[int]] = {}
+    for part, goal in enumerate(whole.goals):
+        groups.setdefault(goal.objective.hypotheses, []).append(part)
+    made: dict[int, np.ndarray] = {}
+    traces: list[Trace] = []
+
+    def report(step: Progress) -> None:
+        if progress is not None:
+            done = len(made) + len(parts) - step.parts + step.finished
+            progress(dataclasses.replace(step, finished=done, parts=whole.parts))
+
+    for parts in groups.values():
+        problem = dataclasses.replace(whole, goals=[whole.goals[part] for part in parts])
+        found, own = climb(search, problem, report)
+        made |= {parts[index]: problem.render(index, each) for index, each in enumerate(found)}
+        traces += [dataclasses.replace(trace, part=parts[trace.part]) for trace in own]
+    return np.concatenate([made[part] for part in range(whole.parts)]), traces

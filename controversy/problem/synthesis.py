@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 
@@ -17,6 +18,7 @@ from controversy.problem.landscape import Landscape
 from controversy.problem.setup import Setup
 from controversy.search.protocol import CONFIRMATIONS, State, clearly_positive, stack
 from controversy.seeds import Stream, key_from, rng_for
+from controversy.spaces.protocol import runs
 
 _RECENT = 3
 """Steps whose figures must be comfortable before a part is put to the test."""
@@ -26,7 +28,7 @@ _STALL = 10
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Synthesis:
-    """The problem of making `size` trials for each goal."""
+    """The problem of making `size` trials for each of some goals that share their models."""
 
     goals: Sequence[Goal]
     setup: Setup
@@ -71,20 +73,36 @@ class Synthesis:
     @functools.cached_property
     def landscape(self) -> Landscape:
         return Landscape(
-            models=tuple(self.setup.ensemble.runnable.values()),
+            models=self._models,
             canvas=self.canvas,
             goal=self.goals[0],
             targets=stack([eqx.filter(goal.objective, eqx.is_array) for goal in self.goals]),
-            key=key_from(rng_for(self.setup.seed, Stream.SEARCH, self.retries)),
+            key=key_from(self._stream(Stream.SEARCH)),
             size=self.size * self.goals[0].response.slots,
             batch=self.setup.batch,
         )
 
+    @property
+    def _models(self) -> tuple[Any, ...]:
+        """Leave out those that the goals ignore, unless compiling again would cost more."""
+        needed, entries = self.goals[0].objective.hypotheses, self.setup.ensemble.entries
+        cheap = self.setup.batch >= 256 and all(runs(entry.model) == "jax" for entry in entries)
+        return tuple(
+            entry.model
+            if needed is None or cheap or entry.hypothesis in needed
+            else jnp.zeros_like(table[:1])
+            for entry, table in zip(entries, self.setup.tables, strict=True)
+        )
+
+    def _stream(self, stream: Stream, *indices: int) -> np.random.Generator:
+        group = self.goals[0].objective.hypotheses or ()
+        return rng_for(self.setup.seed, stream, *indices, self.retries, *group)
+
     def rng(self, state: State) -> np.random.Generator:
-        return rng_for(self.setup.seed, Stream.SEARCH, state.part, state.step, self.retries)
+        return self._stream(Stream.SEARCH, state.part, state.step)
 
     def start(self, part: int, attempt: int = 0) -> PyTree:
-        key = key_from(rng_for(self.setup.seed, Stream.START, part, attempt, self.retries))
+        key = key_from(self._stream(Stream.START, part, attempt))
         return _initial(
             self.canvas, key, part * self.landscape.size + np.arange(self.landscape.size)
         )
@@ -137,9 +155,7 @@ class Synthesis:
 
     def _afresh(self, parameters: PyTree, state: State, count: int) -> np.ndarray:
         """Give values and figures under `count` keys that the search has not seen."""
-        key = key_from(
-            rng_for(self.setup.seed, Stream.CONFIRM, state.part, state.step, self.retries)
-        )
+        key = key_from(self._stream(Stream.CONFIRM, state.part, state.step))
         # The stimuli are rendered once, and only their presentation is repeated.
         plain = Canvas(_Finished(self.space), None, None, ())
         stimuli = self.render(int(state.part), parameters)
