@@ -88,9 +88,7 @@ def contest(names: list[str], objective: cv.ClassPair) -> None:
     row("published recipe", [image for image, _ in made], sum(steps for _, steps in made), theirs)
     steps = sum(len(trace.figures) for trace in design.history)
     row("controversy, to the last accepted image", design.images, steps, stamps[-1] - start)
-    print(
-        f"| the same, with its checks | | {ours_done - start:.0f} | {theirs / (ours_done - start):.1f} |"
-    )
+    print(f"| with its checks | | {ours_done - start:.0f} | {theirs / (ours_done - start):.1f} |")
     print(f"On a screen, its lowest score is {min(design.scores['screen_score']):.3f}.\n")
 
 

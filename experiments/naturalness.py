@@ -62,16 +62,14 @@ def main(path: str = "naturalness.png") -> None:
     for name, (images, error) in sets_and_errors(bank).items():
         each = np.sort(embedded(images) @ natural.T, axis=1)[:, -5:].mean(axis=1)
         place = (each.mean(), 100 * (1 - error))
-        print(
-            f"| {name} | {each.mean():.3f} ± {each.std(ddof=1) / len(each) ** 0.5:.3f} | {error:.1%} |"
-        )
-        axes.errorbar(*place, xerr=each.std(ddof=1) / len(each) ** 0.5, fmt="o", color="#5b3fa8")
+        spread = each.std(ddof=1) / len(each) ** 0.5
+        print(f"| {name} | {each.mean():.3f} ± {spread:.3f} | {error:.1%} |")
+        axes.errorbar(*place, xerr=spread, fmt="o", color="#5b3fa8")
         axes.annotate(name, place, (0, 7), textcoords="offset points", ha="center")
         strip = OffsetImage(np.hstack(images[:2]), zoom=0.6)
         axes.add_artist(
             AnnotationBbox(strip, place, (0, -28), boxcoords="offset points", frameon=False)
         )
-        np.save(Path(path).with_name(f"{name}.npy"), images[:8])
     axes.set(
         xlabel="naturalness (cosine with the nearest photos, ± SE)", ylabel="model recovery (%)"
     )
