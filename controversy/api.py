@@ -1,8 +1,9 @@
 """The verbs."""
 
 import dataclasses
+import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -148,36 +149,49 @@ def design(
     for goal in goals[:1]:  # A combination that cannot work is refused now, and not when it is due.
         size_of(goal.statistic, seen.tables, each, slots)
     chosen, history = solve(seen, goals, search, each, canvas, retries, progress)
-    tournament = None
-    if size is not None and size < len(goals):
-        tournament = _tournament(setup, goals, chosen, size)
-        goals, chosen = (
-            [goals[index] for index in tournament.chosen],
-            chosen[list(tournament.chosen)],
-        )
-    fields = assess(setup, objective, goals, chosen, ordinary, precision)
+    made, tournament = len(chosen), None
+    if size is not None and parts[0].target is not None and size < len(goals):
+        # Under presentations of their own, so that choosing does not flatter the reported scores.
+        apart = dataclasses.replace(setup, seed=int(rng_for(seed, Stream.CONFIRM).integers(2**31)))
+        goals, chosen, shown = _sound(apart, goals, chosen)
+        _, scores = score_parts(apart, goals, chosen, shown)
+        aims = [goal.objective.aim(setup.roster) for goal in goals]
+        best = balanced(scores, aims, min(size, len(goals)))
+        tournament = Tournament(pictures(setup, chosen)[1], scores, best.tolist())
+        made, goals, chosen = made - len(chosen) + len(best), [goals[i] for i in best], chosen[best]
+    before, (goals, chosen, shown) = goals, _sound(setup, goals, chosen)
+    if tournament is not None:
+        kept = [any(goal is own for own in goals) for goal in before]
+        tournament = dataclasses.replace(tournament, chosen=best[kept].tolist())
+    fields = assess(setup, objective, goals, chosen, shown, ordinary, precision)
+    if len(chosen) < made:
+        lost = made - len(chosen)
+        fields["notes"].append(f"{lost} stimuli were left out, since a model gave NaN for them.")
     fields["settings"] |= {"search": settings_of(search), "within": within}
     fields["settings"]["penalties"] = {
         getattr(k, "__name__", str(k)): float(w) for k, w in (penalties or {}).items()
     }
     if tournament is not None:
-        made = list(tournament.scores["status"])
+        status = list(tournament.scores["status"])
         note = (
-            f"These are a balanced choice from {len(made)} stimuli, of which "
-            f"{made.count('accepted')} were accepted."
+            f"These are a balanced choice from {len(status)} stimuli, of which "
+            f"{status.count('accepted')} were accepted."
         )
         fields["notes"].insert(0, note)
     return Design(**fields, history=history, tournament=tournament)
 
 
-def _tournament(setup: Setup, goals: Sequence[Goal], made: np.ndarray, size: int) -> Tournament:
-    # Under presentations of their own, so that choosing does not flatter the reported scores.
-    setup = dataclasses.replace(
-        setup, seed=int(rng_for(setup.seed, Stream.CONFIRM).integers(2**31))
-    )
-    _, scores = score_parts(setup, goals, made, show_chosen(setup, made))
-    aims = [goal.objective.aim(setup.roster) for goal in goals]
-    return Tournament(pictures(setup, made)[1], scores, balanced(scores, aims, size).tolist())
+def _sound(
+    setup: Setup, goals: list[Goal], made: np.ndarray
+) -> tuple[list[Goal], np.ndarray, Shown]:
+    """Present a design, and keep the trials whose predictions are finite, if any are."""
+    shown = show_chosen(setup, made)
+    trials = shown.finite.reshape(-1, setup.response.slots).all(axis=1)
+    if trials.all() or not trials.any():
+        return goals, made, shown
+    rows = np.repeat(trials, setup.response.slots)
+    kept = goals if len(goals) == 1 else list(itertools.compress(goals, trials))
+    return kept, made[rows], shown.of_rows(rows)
 
 
 def recover(
@@ -238,7 +252,8 @@ def examine(
         raise InputError(f"{len(chosen)} stimuli do not fill trials of {setup.response.slots}.")
     _check_size(setup.response, len(chosen) // setup.response.slots)
     setup, ordinary = _settled(setup, objective, len(chosen))
-    return Design(**assess(setup, objective, (), chosen, ordinary, precision), history=())
+    fields = assess(setup, objective, (), chosen, show_chosen(setup, chosen), ordinary, precision)
+    return Design(**fields, history=())
 
 
 def evaluate(ensemble: Ensemble, stimuli: Any, objective: Objective, *, seed: int = 0) -> Any:

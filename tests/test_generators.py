@@ -281,3 +281,49 @@ def test_a_faulty_generator_is_caught_by_the_probe(generator, options, message):
 def test_bad_starts_and_penalties_are_named(options, message):
     with pytest.raises(cv.InputError, match=message):
         cv.design(ENSEMBLE, cv.Pixels(), PAIR, **options)
+
+
+def test_a_search_that_keeps_reaching_nan_ends_just_short_of_it():
+    def cliff(x):
+        return 5 * x + 0 * jnp.sqrt(0.99999 - x)
+
+    ensemble = cv.Ensemble({"cliff": cliff, "flat": lambda x: 0 * x}, cv.Gaussian(9.0))
+    design = cv.design(
+        ensemble, cv.Box(0, 1), cv.ErrorBound(), size=8, search=cv.Gradient(), **QUICK
+    )
+    assert len(design) == 8
+    assert design.stimuli.min() > 0.95
+
+
+def test_a_bystanders_nan_costs_only_that_stimulus():
+    def fussy(x):
+        logits = np.asarray(MODELS["a"](x))
+        both = (logits[:, 0] > logits[:, 1] + 1.5) & (
+            np.asarray(MODELS["b"](x)) @ [1, -1, 0] < -1.5
+        )
+        return np.where(both[:, None], np.nan, -logits)
+
+    ensemble = cv.Ensemble(
+        MODELS | {"fussy": cv.models.black_box(fussy, output="logits")}, cv.Categorical()
+    )
+    space = cv.Latent(lambda z: 0.5 + jnp.tensordot(z, BASIS[:6], 1) / 9, 6, typical=False)
+    design = cv.design(ensemble, space, PAIR, search=cv.CMA(steps=40), retries=0, **QUICK)
+    assert design.scores["model_b"] == ["fussy", "fussy"]
+    assert "1 stimuli were left out" in design.notes[-1]
+
+
+def test_each_pair_of_models_takes_its_own_start():
+    ensemble = cv.Ensemble(MODELS | {"c": lambda x: -MODELS["a"](x)}, cv.Categorical())
+    starts = np.array([0.2, 0.5, 0.8])[:, None, None, None] * np.ones((16, 16, 3))
+    options = {"start": starts, "within": 0.05, "retries": 0, "search": cv.Gradient(steps=3)}
+    design = cv.design(ensemble, cv.Pixels(), PAIR, **options, **QUICK)
+    np.testing.assert_allclose(design.stimuli.mean(axis=(1, 2, 3)), [0.2, 0.5, 0.8], atol=0.05)
+
+
+@pytest.mark.parametrize(("luminance", "contrast"), [(0.5, 0.27), (0.2, 0.21), (0.1, 0.16)])
+def test_the_highest_contrasts_are_reached(luminance, contrast):
+    images = cv.Pixels(16, 1, cv.Presentation(luminance=luminance, contrast=contrast)).sample(
+        KEY, 20
+    )
+    np.testing.assert_allclose(images.mean(axis=(1, 2, 3)), luminance, atol=0.004)
+    np.testing.assert_allclose(images.std(axis=(1, 2, 3)), contrast, atol=0.004)

@@ -11,7 +11,6 @@ from controversy.analysis.agreement import agreement
 from controversy.analysis.describe import Profile, context_rows, fresh_figures, profile
 from controversy.analysis.experiments import (
     Shown,
-    show_chosen,
     show_on_screen,
     with_every_stimulus,
     with_random_sets,
@@ -20,6 +19,7 @@ from controversy.analysis.recovery import Estimate, estimate
 from controversy.analysis.settings import settings_of
 from controversy.analysis.typicality import atypical
 from controversy.generators.latent import Latent
+from controversy.models.probe import check_predictions
 from controversy.objectives.objective import Goal, Objective
 from controversy.problem.setup import Setup, plain_samples
 from controversy.responses.categorical import Categorical
@@ -34,6 +34,7 @@ def assess(
     objective: Objective,
     goals: Sequence[Goal],
     chosen: np.ndarray,
+    shown: Shown,
     reference: Shown,
     precision: float,
 ) -> dict[str, Any]:
@@ -44,10 +45,12 @@ def assess(
         objective: Says how the experiment will be analysed.
         goals: What each part of the set was searched for. None at all for a given set.
         chosen: Bank rows, or the stimuli themselves.
+        shown: The predictions for those.
         reference: Where random sets come from.
         precision: The widest that an interval may reach to each side.
     """
-    shown = show_chosen(setup, chosen)
+    for tables in () if setup.selects else (shown.saved, *shown.presented):
+        check_predictions(setup.ensemble, setup.roster, tables)
     seen, known = setup.seen(), shown.of_sources(setup.unheld)
     ordinary = reference.of_sources(setup.unheld)
     scores: dict[str, Sequence[Any]] = {}
@@ -127,9 +130,9 @@ def score_parts(
         return figures, {}
     columns: dict[str, Sequence[Any]] = {"score": figures.tolist()}
     if isinstance(setup.space, ImageSpace):
-        on_screen = rate(show_on_screen(setup, chosen, shown))
+        on_screen = np.nan_to_num(rate(show_on_screen(setup, chosen, shown)))
         columns["screen_score"] = on_screen.tolist()
-    status = np.select([figures < target, on_screen < target], ["missed", "fragile"], "accepted")
+    status = np.select([figures < target, on_screen >= target], ["missed", "accepted"], "fragile")
     aims = [goal.objective.aim(setup.roster) for goal in goals]
     return figures, columns | {"status": status.tolist()} | {
         key: [aim[key] for aim in aims] for key in aims[0]

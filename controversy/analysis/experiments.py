@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from controversy.analysis.recovery import Experiments
-from controversy.models.probe import check_predictions
 from controversy.problem.setup import Setup
 from controversy.roster import Roster
 from controversy.seeds import Stream, key_from, rng_for
@@ -35,6 +34,20 @@ class Shown:
         """The tables that generate data."""
         return self.presented or [self.saved]
 
+    @property
+    def finite(self) -> np.ndarray:
+        """For each stimulus, whether all its predictions are."""
+        tables = [table for view in (self.saved, *self.presented) for table in view]
+        return np.all(
+            [np.isfinite(table).reshape(len(table), -1).all(axis=1) for table in tables], axis=0
+        )
+
+    def of_rows(self, rows: np.ndarray) -> "Shown":
+        saved, *presented = (
+            [table[rows] for table in own] for own in (self.saved, *self.presented)
+        )
+        return Shown(saved, presented)
+
     def of_sources(self, sources: Sequence[int]) -> "Shown":
         saved, *presented = ([own[i] for i in sources] for own in (self.saved, *self.presented))
         return Shown(saved, presented)
@@ -46,10 +59,7 @@ def show_chosen(setup: Setup, chosen: np.ndarray) -> Shown:
         whole = np.array_equal(chosen, np.arange(len(setup.tables[0])))
         return Shown(setup.tables if whole else [table[chosen] for table in setup.tables])
     times = int(np.clip(max(64, setup.ensemble.batch(chosen.shape[1:])) // len(chosen), 16, 64))
-    shown = _show(setup, chosen, setup.ensemble.tabulate(chosen), times)
-    for tables in shown.views:
-        check_predictions(setup.ensemble, setup.roster, tables)
-    return shown
+    return _show(setup, chosen, setup.ensemble.tabulate(chosen), times)
 
 
 def show_on_screen(setup: Setup, chosen: np.ndarray, shown: Shown) -> Shown:

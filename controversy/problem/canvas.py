@@ -15,6 +15,7 @@ from controversy.models.ensemble import blame
 from controversy.problem.setup import Setup, as_stimuli
 from controversy.seeds import Stream, key_from, rng_for
 from controversy.spaces.image_space import ImageSpace
+from controversy.spaces.presentation import to_8_bits
 from controversy.spaces.protocol import compiled, runs
 
 Numbers = Int[Array | np.ndarray, " stimulus"]
@@ -89,7 +90,8 @@ def canvas_for(
 
 
 def _saved(canvas: Canvas, parameters: PyTree, numbers: Numbers) -> Array:
-    return canvas.space.finish(_anchored(canvas, canvas.space.render(parameters), numbers)[0])
+    stimuli, _ = _anchored(canvas, canvas.space.render(parameters), numbers)
+    return (to_8_bits if isinstance(canvas.space, ImageSpace) else canvas.space.finish)(stimuli)
 
 
 def _show(canvas: Canvas, parameters: PyTree, numbers: Numbers, keys: PRNGKeyArray) -> Any:
@@ -105,9 +107,10 @@ def _present(canvas: Canvas, rendered: Array, numbers: Numbers, keys: PRNGKeyArr
 
 
 def _anchored(canvas: Canvas, rendered: Array, numbers: Numbers) -> tuple[Array, Array | None]:
-    """Add back what the space could not render of each start, and keep the change within bounds."""
+    """Frame images, with what the space could not render of each start, and within its bound."""
     if canvas.starts is None:
-        return rendered, None
+        frames = isinstance(canvas.space, ImageSpace)
+        return canvas.space.presentation.frame(rendered) if frames else rendered, None
     own = numbers % len(canvas.starts.images)
     starts = canvas.starts.images[own]
     images = jnp.clip(rendered + canvas.starts.residuals[own], 0, 1)

@@ -37,6 +37,7 @@ class Landscape(eqx.Module):
         models: One for each source. A model that no part depends on is replaced by a silent row.
         goal: The first part's.
         targets: The arrays of every part's objective, stacked.
+        places: Each part's place in the whole design.
         size: Stimuli in a set.
         batch: Stimuli that are rendered and predicted at once.
     """
@@ -45,6 +46,7 @@ class Landscape(eqx.Module):
     canvas: Canvas
     goal: Goal
     targets: PyTree
+    places: Int[Array, " part"]
     key: PRNGKeyArray
     size: int
     batch: int
@@ -81,8 +83,12 @@ class Landscape(eqx.Module):
         function = _compiled_gradient if self._compiles(parts) else _gradient
         return function(self, parameters, parts, steps, earlier)
 
+    def numbers(self, part: Any) -> Int[Array, " stimulus"]:
+        """Give the place of each of a part's stimuli in the whole design."""
+        return self.places[part] * self.size + jnp.arange(self.size)
+
     def initial(self, key: PRNGKeyArray, part: ArrayLike) -> PyTree:
-        return self.canvas.initial(key, part * self.size + jnp.arange(self.size))
+        return self.canvas.initial(key, self.numbers(part))
 
     def _compiles(self, parts: Indices) -> bool:
         kinds = {runs(self.space), *map(runs, self.models)}
@@ -95,13 +101,19 @@ def _batches(
     """Give each batch's first place, and its parameters, numbers and keys."""
     for first in range(0, count := len(parts) * landscape.size, landscape.batch):
         length = min(landscape.batch, count - first)
-        yield first, _batch(parameters, landscape.key, parts, steps, np.array(first), length)
+        yield (
+            first,
+            _batch(
+                parameters, landscape.key, landscape.places, parts, steps, np.array(first), length
+            ),
+        )
 
 
 @eqx.filter_jit
 def _batch(
     parameters: PyTree,
     key: PRNGKeyArray,
+    origins: Array,
     parts: Indices,
     steps: Indices,
     first: ArrayLike,
@@ -116,7 +128,7 @@ def _batch(
         lambda leaf: jax.lax.dynamic_slice_in_dim(jax.lax.collapse(leaf, 0, 2), first, length),
         parameters,
     )
-    return own, parts[candidates] * size + places, keys
+    return own, origins[parts[candidates]] * size + places, keys
 
 
 def _see(landscape: Landscape, parameters: PyTree, numbers: Array, keys: PRNGKeyArray) -> Seen:

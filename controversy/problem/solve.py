@@ -107,7 +107,9 @@ def _synthesise(
             progress(dataclasses.replace(step, finished=done, parts=whole.parts))
 
     for parts in groups.values():
-        problem = dataclasses.replace(whole, goals=[whole.goals[part] for part in parts])
+        problem = dataclasses.replace(
+            whole, goals=[whole.goals[part] for part in parts], places=parts
+        )
         found, own = climb(search, problem, report)
         made |= {parts[index]: problem.render(index, each) for index, each in enumerate(found)}
         traces += [dataclasses.replace(trace, part=parts[trace.part]) for trace in own]

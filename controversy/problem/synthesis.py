@@ -35,6 +35,8 @@ class Synthesis:
     canvas: Canvas
     size: int
     retries: int = 0
+    places: Sequence[int] = ()
+    """Each goal's place in the whole design, if these are not all of it."""
 
     @property
     def space(self) -> Any:
@@ -77,6 +79,7 @@ class Synthesis:
             canvas=self.canvas,
             goal=self.goals[0],
             targets=stack([eqx.filter(goal.objective, eqx.is_array) for goal in self.goals]),
+            places=jnp.asarray(self.places or range(self.parts), jnp.int32),
             key=key_from(self._stream(Stream.SEARCH)),
             size=self.size * self.goals[0].response.slots,
             batch=self.setup.batch,
@@ -103,9 +106,7 @@ class Synthesis:
 
     def start(self, part: int, attempt: int = 0) -> PyTree:
         key = key_from(self._stream(Stream.START, part, attempt))
-        return _initial(
-            self.canvas, key, part * self.landscape.size + np.arange(self.landscape.size)
-        )
+        return _initial(self.canvas, key, np.asarray(self.landscape.numbers(part)))
 
     def values(self, population: PyTree, state: State) -> tuple[PyTree, np.ndarray, np.ndarray]:
         """Make candidates valid, and give them with their values and figures under one key."""
@@ -116,10 +117,10 @@ class Synthesis:
 
     def render(self, part: int, parameters: PyTree) -> np.ndarray:
         """Give the stimuli as they are saved."""
-        size, pieces = self.landscape.size, []
+        size, numbers, pieces = self.landscape.size, np.asarray(self.landscape.numbers(part)), []
         for some in np.split(np.arange(size), range(self.setup.batch, size, self.setup.batch)):
             own = jax.tree.map(lambda leaf, some=some: leaf[some], parameters)
-            pieces.append(np.asarray(self.canvas.stimuli(own, part * size + some)))
+            pieces.append(np.asarray(self.canvas.stimuli(own, numbers[some])))
         return np.concatenate(pieces)
 
     def accepts(self, states: State, slot: int, history: Sequence[float]) -> bool:
@@ -146,11 +147,11 @@ class Synthesis:
         return bool(self.canvas.penalties) or self.goals[0].objective.saturated(float(state.value))
 
     def improves(self, new: State, old: State) -> bool:
-        after, before = (
-            self._afresh(each.parameters, new, CONFIRMATIONS)[0] for each in (new, old)
-        )
-        return bool(np.isfinite(after).all()) and (
-            np.isinf(before).any() or clearly_positive(after - before)
+        after, before = (self._afresh(each.parameters, new, CONFIRMATIONS) for each in (new, old))
+        if self.landscape.target is not None:  # Attempts compete on the score itself.
+            return after[1].mean() > before[1].mean()
+        return bool(np.isfinite(after[0]).all()) and (
+            np.isinf(before[0]).any() or clearly_positive(after[0] - before[0])
         )
 
     def _afresh(self, parameters: PyTree, state: State, count: int) -> np.ndarray:
@@ -159,7 +160,7 @@ class Synthesis:
         # The stimuli are rendered once, and only their presentation is repeated.
         plain = Canvas(_Finished(self.space), None, None, ())
         stimuli = self.render(int(state.part), parameters)
-        cost = self.canvas.cost(stimuli, state.part * len(stimuli) + np.arange(len(stimuli)))
+        cost = self.canvas.cost(stimuli, self.landscape.numbers(state.part))
         batch = self.setup.ensemble.batch(stimuli.shape[1:])
         landscape = dataclasses.replace(self.landscape, key=key, canvas=plain, batch=batch)
         width = math.gcd(count, batch if landscape.size == 1 else 1)

@@ -18,6 +18,7 @@ class Gradient(eqx.Module):
     """Follows the gradient, under a fresh presentation and fresh simulations at every step.
 
     A stimulus whose predictions or gradient are not finite starts again, and the others go on.
+    In the second half of the steps it goes back by one instead.
 
     Args:
         optimiser: Any optax optimiser. By default Adam with short memories, which suits a
@@ -53,7 +54,10 @@ class Gradient(eqx.Module):
     def init(self, problem: Any, part: int, start: PyTree | None) -> State:
         parameters = problem.start(part) if start is None else start
         first = stack([(parameters, np.int32(part), np.int32(0))])
-        memory = _begin(self, problem.landscape, parameters), problem.landscape.remembered(*first)
+        memory = (
+            (_begin(self, problem.landscape, parameters), parameters),
+            problem.landscape.remembered(*first),
+        )
         return State.first(part, parameters, memory)
 
     def step(self, problem: Any, states: State) -> State:
@@ -94,13 +98,17 @@ def _update(
         descent = where_rows(faulty, 0, jax.tree.map(jnp.negative, slope))
         # The last three arguments serve optimisers with a line search, such as L-BFGS.
         changes, memory = search.transformation(landscape).update(
-            descent, state.memory, state.parameters, value=-value, grad=descent, value_fn=loss
+            descent, state.memory[0], state.parameters, value=-value, grad=descent, value_fn=loss
         )
         parameters = landscape.space.project(optax.apply_updates(state.parameters, changes))
         done = state.step + 1 >= search.limit(landscape)
         # The last step stays where it was measured.
         parameters = optax.tree.where(done, state.parameters, parameters)
-        return State(state.part, state.step + 1, parameters, value, figure[None], done, memory)
+        sound = where_rows(faulty, state.memory[1], state.parameters)
+        parameters = where_rows(faulty, sound, parameters)
+        return State(
+            state.part, state.step + 1, parameters, value, figure[None], done, (memory, sound)
+        )
 
     def restart(state: State, faulty: Array) -> PyTree:
         fresh = landscape.initial(fold(landscape.key, state.part, state.step, 2), state.part)
@@ -108,6 +116,7 @@ def _update(
 
     faulty = jax.vmap(not_finite)(slopes)
     states = jax.vmap(update)(states, values, figures, slopes, faulty)
+    faulty &= (2 * states.step <= search.limit(landscape))[:, None]
     parameters = jax.lax.cond(
         faulty.any(), lambda: jax.vmap(restart)(states, faulty), lambda: states.parameters
     )

@@ -77,7 +77,7 @@ class ImageSpace(eqx.Module):
         return self.presentation.varies
 
     def present(self, stimuli: Images, key: PRNGKeyArray) -> Images:
-        return self.presentation(self.presentation.frame(stimuli), key)
+        return self.presentation(stimuli, key)
 
 
 def squashed(planes: Sequence[Array], mixing: np.ndarray, background: float) -> Images:

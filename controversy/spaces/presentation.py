@@ -61,7 +61,7 @@ class Presentation(eqx.Module):
             if (value := getattr(self, name)) is not None:
                 require_number(name, value, *ends)
         mean = self.luminance or 0.5
-        if (self.contrast or 0) > (most := 0.8 * (mean * (1 - mean)) ** 0.5):
+        if (self.contrast or 0) > (most := 0.55 * (mean * (1 - mean)) ** 0.5):
             raise InputError(f"At a luminance of {mean:g}, the contrast can be at most {most:.2f}.")
 
     @property
@@ -74,14 +74,14 @@ class Presentation(eqx.Module):
         return max(1, round(min(size) * 8 / 224)) if self.jitter is None else self.jitter
 
     def frame(self, images: Images) -> Images:
-        """Apply what is saved with an image. Doing so twice changes nothing."""
+        """Apply what is saved with an image."""
         inside = np.ones(images.shape[1:3], bool)
         if self.aperture is not None:
             radii = np.hypot(*_offsets(images.shape[1:3]))
             inside = radii <= max(self.aperture * min(inside.shape) / 2, 1)
         if self.luminance or self.contrast:
             # Clipping undoes a little of each correction.
-            images = jax.lax.fori_loop(0, 12, lambda _, own: self._levelled(own, inside), images)
+            images = jax.lax.fori_loop(0, 24, lambda _, own: self._levelled(own, inside), images)
         return images if inside.all() else jnp.where(inside[..., None], images, self.background)
 
     def __call__(self, images: Images, key: PRNGKeyArray) -> Images:
