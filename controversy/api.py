@@ -186,7 +186,7 @@ def _sound(
 ) -> tuple[list[Goal], np.ndarray, Shown]:
     """Present a design, and keep the trials whose predictions are finite, if any are."""
     shown = show_chosen(setup, made)
-    trials = shown.finite.reshape(-1, setup.response.slots).all(axis=1)
+    trials = np.atleast_1d(shown.finite.reshape(-1, setup.response.slots).all(axis=1))
     if trials.all() or not trials.any():
         return goals, made, shown
     rows = np.repeat(trials, setup.response.slots)

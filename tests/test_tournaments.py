@@ -209,3 +209,21 @@ def test_a_whole_tournament_from_one_command(tmp_path, monkeypatch, capsys):
         if row["stimulus"]:
             assert (image == np.asarray(Image.open(f"t/stimuli/{row['stimulus']}.png"))).all()
     assert "Every image of the tournament" in (tmp_path / "t/report.html").read_text()
+
+
+def test_presentation_flags_reach_a_factorys_space(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    factories = "def space(): return cv.generators.shapes(12, count=1)\ndef bare(): return abs\n"
+    (tmp_path / "m.py").write_text(MODELS + factories)
+    shared = "synthesize m.py:three --classes r:b --steps 2 --retries 0 --precision 0.1 --space"
+    assert main(f"{shared} m.py:bare".split()) == 2
+    assert "Wrap a generator" in capsys.readouterr().err
+    assert main(f"{shared} m.py:space --aperture 0.9 --luminance 0.1 --contrast 0.16".split()) == 0
+    for row in json.loads((tmp_path / "runs/synthesize/result.json").read_text())["stimuli"]:
+        grey = (
+            np.asarray(Image.open(f"runs/synthesize/{row['file']}")) @ [0.299, 0.587, 0.114] / 255
+        )
+        inside = grey[np.hypot(*np.indices((12, 12)) - 5.5) <= 5.4]
+        assert (row["luminance"], row["contrast"]) == pytest.approx(
+            (inside.mean(), inside.std()), abs=1e-5
+        )

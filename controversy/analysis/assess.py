@@ -21,7 +21,7 @@ from controversy.analysis.typicality import atypical
 from controversy.generators.latent import Latent
 from controversy.models.probe import check_predictions
 from controversy.objectives.objective import Goal, Objective
-from controversy.problem.setup import Setup, plain_samples
+from controversy.problem.setup import Setup, plain_samples, samples_of
 from controversy.responses.categorical import Categorical
 from controversy.seeds import Stream, rng_for
 from controversy.spaces.bank import Rows
@@ -61,6 +61,7 @@ def assess(
         scores |= _typicality(setup, chosen)
         if len(goals) == 1:
             goals[0].review(known.saved)
+    scores |= _levels(setup, chosen)
     own, rows = profile(seen, known.views), context_rows(setup)
     stimuli, images = pictures(setup, chosen)
     return {
@@ -139,11 +140,19 @@ def score_parts(
     }
 
 
+def _levels(setup: Setup, chosen: np.ndarray) -> dict[str, Sequence[Any]]:
+    own = getattr(setup.space, "presentation", None)
+    if own is None or not (own.luminance or own.contrast):
+        return {}
+    mean, variance = map(np.ravel, own.levels(chosen))
+    return {"luminance": mean.tolist(), "contrast": np.sqrt(variance).tolist()}
+
+
 def _typicality(setup: Setup, chosen: np.ndarray) -> dict[str, Sequence[Any]]:
     if not isinstance(setup.space, Latent):
         return {}
     samples: Any = setup.stimuli
-    if not setup.reference.endswith("samples of the space"):
+    if not setup.reference.endswith(samples_of(setup.space)):
         rng = rng_for(setup.seed, Stream.REFERENCE, 2)
         samples = plain_samples(setup.ensemble, setup.space, setup.space.references, rng)
     return {"atypical": atypical(chosen, samples)}
@@ -221,7 +230,7 @@ def _notes(setup: Setup, scores: Mapping[str, Sequence[Any]]) -> list[str]:
     if missed := list(scores.get("status", ())).count("missed"):
         notes.append(
             f"{missed} of {len(scores['status'])} stimuli missed their target, and are marked so. "
-            "More steps or retries, a freer space or a larger bank may reach it."
+            "More steps or retries, a freer space, a looser bound or a larger bank may reach it."
         )
     if fragile := list(scores.get("status", ())).count("fragile"):
         notes.append(
@@ -229,6 +238,13 @@ def _notes(setup: Setup, scores: Mapping[str, Sequence[Any]]) -> list[str]:
             "has resampled them, and are marked fragile. Show them pixel for pixel, or give the "
             "search their height on the screen: display=, or --display."
         )
+    for name in ("luminance", "contrast") if isinstance(setup.space, ImageSpace) else ():
+        wanted = getattr(setup.space.presentation, name)
+        if wanted and (off := np.sum(np.abs(np.subtract(scores[name], wanted)) > 0.005)):
+            notes.append(
+                f"{off} stimuli miss the {name} of {wanted:g}, because too much of them is clipped "
+                "or plain. design.csv has what each reached. Ask for less contrast."
+            )
     if odd := sum(map(bool, scores.get("atypical", ()))):
         notes.append(
             f"{odd} of {len(scores['atypical'])} stimuli are atypical beside the generator's plain "

@@ -207,7 +207,13 @@ def _encoder_flags(flag: _Flags) -> None:
 def _space_flags(flag: _Flags, command: str) -> None:
     images = "a folder, zip or array: the bank, or for pixels the source of random sets"
     flag("--images", "images", "PATH", images)
-    flag("--pixels", "space.size", "H[xW]", "image size (default: the models' own)", type=_sides)
+    flag(
+        "--pixels",
+        "space.size",
+        "H[xW]",
+        "image size (default: the models' or the generator's own)",
+        type=_sides,
+    )
     flag.switch("--grey", "space.channels", "use grey images", 1)
     if command != "synthesize":
         flag("--sentences", "sentences", "FILE", "the bank as text, a sentence on each line")

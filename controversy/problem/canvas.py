@@ -82,7 +82,7 @@ def canvas_for(
     if within is not None:
         require_number("within", within, 1 / 255, 1)
         if space.presentation.contrast:
-            raise InputError("Images cannot keep both a fixed contrast and a bound. Drop one.")
+            raise InputError("Images cannot keep both `contrast` and `within`. Drop one.")
     if not isinstance(penalties or {}, Mapping):
         raise InputError('Give each penalty a weight, as in penalties={"variation": 20}.')
     weighted = tuple(_penalty(setup, *item) for item in (penalties or {}).items())

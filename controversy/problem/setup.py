@@ -130,7 +130,7 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
             )
         described = f"the bank of {rows:,} stimuli"
     else:
-        kind = "random samples of the space" if reference is None else "reference stimuli"
+        kind = samples_of(space) if reference is None else "reference stimuli"
         described = f"{rows:,} {kind}"
     alike = inseparable(ensemble.response, roster, tables)
     if alike and samples is not None and reference is not None:
@@ -248,6 +248,12 @@ def _for_synthesis(ensemble: Ensemble, space: Any) -> Any:
                 "Select from a bank, or give the model itself."
             )
     return space.fitted(*ensemble.frame) if isinstance(space, ImageSpace) else space
+
+
+def samples_of(space: Any) -> str:
+    if hasattr(space, "generator"):
+        return f"plain samples of {space.name}"
+    return "noise images" if isinstance(space, ImageSpace) else "random samples of the space"
 
 
 def plain_samples(

@@ -73,15 +73,25 @@ class Presentation(eqx.Module):
         """Give the largest shift for images of a size."""
         return max(1, round(min(size) * 8 / 224)) if self.jitter is None else self.jitter
 
+    def window(self, size: tuple[int, ...]) -> np.ndarray:
+        """Say which pixels lie within the aperture."""
+        radius = np.inf if self.aperture is None else max(self.aperture * min(size) / 2, 1)
+        return np.hypot(*_offsets(size)) <= radius
+
+    def levels(self, images: Images) -> tuple[Array, Array]:
+        """Give the mean and the variance of each image's grey levels within the aperture."""
+        grey = images if images.shape[3] == 1 else jnp.sum(images * LUMA, axis=3, keepdims=True)
+        inside = self.window(images.shape[1:3])
+        shares = (inside / inside.sum())[..., None]
+        mean = jnp.sum(grey * shares, axis=(1, 2), keepdims=True)
+        return mean, jnp.sum((grey - mean) ** 2 * shares, axis=(1, 2), keepdims=True)
+
     def frame(self, images: Images) -> Images:
         """Apply what is saved with an image."""
-        inside = np.ones(images.shape[1:3], bool)
-        if self.aperture is not None:
-            radii = np.hypot(*_offsets(images.shape[1:3]))
-            inside = radii <= max(self.aperture * min(inside.shape) / 2, 1)
+        inside = self.window(images.shape[1:3])
         if self.luminance or self.contrast:
             # Clipping undoes a little of each correction.
-            images = jax.lax.fori_loop(0, 24, lambda _, own: self._levelled(own, inside), images)
+            images = jax.lax.fori_loop(0, 24, lambda _, own: self._levelled(own), images)
         return images if inside.all() else jnp.where(inside[..., None], images, self.background)
 
     def __call__(self, images: Images, key: PRNGKeyArray) -> Images:
@@ -106,11 +116,8 @@ class Presentation(eqx.Module):
             images = jnp.clip(images + self.noise * grain, 0, 1)
         return images
 
-    def _levelled(self, images: Images, inside: np.ndarray) -> Images:
-        grey = images if images.shape[3] == 1 else jnp.sum(images * LUMA, axis=3, keepdims=True)
-        shares = (inside / inside.sum())[..., None]
-        mean = jnp.sum(grey * shares, axis=(1, 2), keepdims=True)
-        variance = jnp.sum((grey - mean) ** 2 * shares, axis=(1, 2), keepdims=True)
+    def _levelled(self, images: Images) -> Images:
+        mean, variance = self.levels(images)
         gain = self.contrast * jax.lax.rsqrt(variance + 1e-10) if self.contrast else 1
         return jnp.clip((self.luminance or mean) + gain * (images - mean), 0, 1)
 

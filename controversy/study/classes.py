@@ -10,6 +10,7 @@ import numpy as np
 import controversy as cv
 from controversy.errors import InputError, require_choice
 from controversy.models.ensemble import blame
+from controversy.objectives.class_pair import class_index
 from controversy.study.schema import Study, read_toml
 
 
@@ -39,6 +40,9 @@ def with_calibration(
             f"{examples.names[answers.index('')]} is in no class's folder. {study.examples} must "
             "have a subfolder for each class, named as the class is."
         )
+    for name in dict.fromkeys(answers) if ensemble.labels else ():
+        with blame(name, "The examples' subfolder"):
+            class_index(name, 0, ensemble.labels, by_name=True)
     entries, chance = [], max(np.unique(answers, return_counts=True)[1]) / len(answers)
     for entry in ensemble.entries:
         with blame(entry.name):

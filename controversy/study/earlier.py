@@ -36,11 +36,13 @@ class Earlier:
 
     @property
     def notes(self) -> list[str]:
-        space = self.settings.get("space", {})
+        space, notes = self.settings.get("space", {}), []
         sorted_into_categories = "category" in next(iter(self.record.get("stimuli", ())), ())
         if sorted_into_categories or any(space.get(key) for key in ("keep", "exclude", "apart")):
-            return ["These random sets are free of the constraints that the design was made under."]
-        return []
+            notes.append("These random sets are free of the design's constraints.")
+        if any("logits scaled" in about for about in self.settings.get("encoders", {}).values()):
+            notes.append("The design's models were calibrated. These are too only with --examples.")
+        return notes
 
     def chosen(self, space: Any, ensemble: cv.Ensemble) -> Any:
         """Give its bank rows, points or images, in the order of its trials."""

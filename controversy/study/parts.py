@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import equinox as eqx
 import optax
 
 import controversy as cv
@@ -122,14 +123,13 @@ def build(role: str, table: Mapping[str, Any], sources: Sources) -> Any:
         kind = str(kind).replace("_", "-")
         require_choice(role, kind, KINDS[role])
     make = sources.attribute(kind) if is_code(kind) else KINDS[role][kind]
-    own: list[str] = []
-    if (
-        "presentation" in inspect.signature(make).parameters
-    ):  # Its settings stand in the same table.
-        own = [field.name for field in dataclasses.fields(cv.Presentation)]
-        options["presentation"] = cv.Presentation(
-            **{k: options.pop(k) for k in own if k in options}
-        )
+    # A presentation's settings stand in its space's table.
+    takes = "presentation" in inspect.signature(make).parameters
+    plain = role == "space" and not inspect.signature(make).parameters
+    own = [field.name for field in dataclasses.fields(cv.Presentation) if takes or plain]
+    shown = {key: options.pop(key) for key in own if key in options}
+    if takes:
+        options["presentation"] = cv.Presentation(**shown)
     checked(f"{kind} {role}", make, options, also=own)
     for key, value in options.items():
         if names_a_file(key, value):
@@ -142,7 +142,18 @@ def build(role: str, table: Mapping[str, Any], sources: Sources) -> Any:
         inspect.signature(make).bind(**options)
     except TypeError as error:
         raise InputError(f"The {kind} {role} is {error}.") from None
-    return make(**options)
+    made = make(**options)
+    if role == "space" and not (isinstance(made, cv.Bank) or hasattr(made, "render")):
+        raise InputError(f"{kind} gave no space. Wrap a generator: cv.Latent(generator, codes).")
+    if shown and not takes:
+        if not hasattr(made, "presentation"):
+            raise InputError(
+                f"{kind} is not a space of images, so it takes no {next(iter(shown))}."
+            )
+        changed = dataclasses.replace(made.presentation, **shown)
+        made = eqx.tree_at(lambda space: space.presentation, made, changed)
+        made = made.fitted(None, None) if made.size else made
+    return made
 
 
 def _optimiser(name: str, rate: float | None) -> Any:

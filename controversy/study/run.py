@@ -69,6 +69,8 @@ def run_study(
 
 def _anchored(study: Study, sources: Sources) -> Study:
     """Give the same study with absolute paths."""
+    if study.design is not None:
+        Earlier(sources.base / Path(study.design).expanduser())
     changes: dict[str, Any] = {
         role: {
             k: sources.anchor(v) if names_a_file(k, v) else v
