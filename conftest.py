@@ -14,6 +14,10 @@ import controversy as cv
 # Tests spend their time compiling, and little running what was compiled.
 jax.config.update("jax_disable_most_optimizations", True)
 
+# Two PyTorch processes whose threads wait for each other's cores slow down tenfold.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 # Looking for examples imports a file, and these need PyTorch.
 collect_ignore_glob = [] if importlib.util.find_spec("torch") else ["*/models/bridge*"]
 

@@ -1,9 +1,9 @@
 """Power against naturalness: RSA designs for the same models and noise, in five spaces.
 
-The models are stages 1 to 3 of ResNet-18 and ResNet-50 at 64 px, and a set has 8 images. Half of
-the V4 photos are the bank, and fix each model's scale. Every set is judged under the same jitter.
-Naturalness is an image's mean cosine with its five nearest photos of the other half in DINOv2,
-which no search sees. Run: python experiments/naturalness.py [FIGURE.png]
+The models are stages 1 to 3 of ResNet-18 and ResNet-50 at 64 px, and a set has 8 images. 600 of the
+V4 photos are the bank, and fix each model's scale. Every set is judged under the same jitter.
+Naturalness is the log odds that CLIP, which no search sees, gives to a photograph over an abstract
+pattern. Run: python experiments/naturalness.py [FIGURE.png]
 """
 
 import sys
@@ -50,32 +50,29 @@ def sets_and_errors(bank: np.ndarray) -> dict[str, tuple[np.ndarray, float]]:
 
 
 def main(path: str = "naturalness.png") -> None:
-    bank, others = np.split(v4_layers.photos(SIDE)[:], 2)
-    judge = cv.models.encoder("hf:facebook/dinov2-small", pool="first", size=112)
-
-    def embedded(images: np.ndarray) -> np.ndarray:
-        own = cv.features(judge, images)
-        return own / np.linalg.norm(own, axis=1, keepdims=True)
-
-    natural, figure = embedded(others), Figure((8, 5), layout="constrained")
+    kinds = ["a photograph of a real scene or object", "an abstract computer-generated pattern"]
+    judge = cv.zero_shot("open_clip:ViT-B-32-quickgelu/openai", kinds, ["{}."])
+    figure = Figure((7.5, 4.5), layout="constrained")
     axes = figure.subplots()
-    for name, (images, error) in sets_and_errors(bank).items():
-        each = np.sort(embedded(images) @ natural.T, axis=1)[:, -5:].mean(axis=1)
-        place = (each.mean(), 100 * (1 - error))
-        spread = each.std(ddof=1) / len(each) ** 0.5
-        print(f"| {name} | {each.mean():.3f} ± {spread:.3f} | {error:.1%} |")
+    for name, (images, error) in sets_and_errors(v4_layers.photos(SIDE)[:600]).items():
+        each = cv.features(judge, images) @ [1, -1]
+        place, spread = (each.mean(), 100 * error), each.std(ddof=1) / len(each) ** 0.5
+        print(f"| {name} | {each.mean():.1f} ± {spread:.1f} | {error:.1%} |")
         axes.errorbar(*place, xerr=spread, fmt="o", color="#5b3fa8")
-        axes.annotate(name, place, (0, 7), textcoords="offset points", ha="center")
-        strip = OffsetImage(np.hstack(images[:2]), zoom=0.6)
-        axes.add_artist(
-            AnnotationBbox(strip, place, (0, -28), boxcoords="offset points", frameon=False)
-        )
+        axes.annotate(name, place, (0, 5), textcoords="offset points", ha="center")
+        if "photos" not in name:  # The photos are not ours to publish.
+            strip = OffsetImage(np.hstack(images[:3]), zoom=0.38)
+            axes.add_artist(
+                AnnotationBbox(strip, place, (95, 0), boxcoords="offset points", frameon=False)
+            )
     axes.set(
-        xlabel="naturalness (cosine with the nearest photos, ± SE)", ylabel="model recovery (%)"
+        xlabel="naturalness to CLIP (log odds, ± SE)", ylabel="recovery error (%)", yscale="log"
     )
-    axes.margins(0.18)
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.invert_yaxis()
+    axes.margins(0.12)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=120)
+    figure.savefig(path, dpi=110)
 
 
 if __name__ == "__main__":

@@ -190,23 +190,27 @@ def test_a_screen_resamples_as_pillow_does():
     np.testing.assert_allclose(found[0, ..., 0], enlarged.reduce(3), atol=1e-5)
 
 
-def test_an_image_that_a_screen_spoils_is_marked_until_the_search_knows_the_screen():
+def test_the_search_goes_on_until_an_image_survives_a_screen_or_marks_it():
     board = np.indices((16, 16)).sum(axis=0) % 2 - 0.5
 
-    def seeing(gain, sign):
-        def logits(x):
+    def design(gain, display=None):
+        def logits(x, sign):
             drive = gain * jnp.mean(x[..., 0] * board, axis=(1, 2)) - 8
             return sign * jnp.stack([drive, 0 * drive], axis=1)
 
-        return cv.models.function(logits, output="logits")
+        models = {
+            str(s): cv.models.function(lambda x, s=s: logits(x, s), output="logits")
+            for s in (1, -1)
+        }
+        space = cv.Pixels(16, 1, cv.Presentation(0, display=display))
+        return cv.design(
+            cv.Ensemble(models, cv.Categorical()), space, PAIR, retries=0, **QUICK
+        ).scores
 
-    ensemble = cv.Ensemble({"a": seeing(250, 1), "b": seeing(250, -1)}, cv.Categorical())
-    blind, told = (
-        cv.design(ensemble, cv.Pixels(16, 1, cv.Presentation(0, display=d)), PAIR, **QUICK)
-        for d in (None, 40)
-    )
-    assert (blind.scores["status"], told.scores["status"]) == (["fragile"], ["accepted"])
-    assert blind.scores["screen_score"][0] < 0.85 < blind.scores["score"][0]
+    assert design(250)["status"] == design(250, 40)["status"] == ["accepted"]
+    faint = design(100)
+    assert faint["status"] == ["fragile"]
+    assert faint["screen_score"][0] < 0.85 < faint["score"][0]
 
 
 def test_a_nan_restarts_one_stimulus_and_spoils_no_other(monkeypatch):

@@ -63,12 +63,9 @@ def show_chosen(setup: Setup, chosen: np.ndarray) -> Shown:
 
 
 def show_on_screen(setup: Setup, chosen: np.ndarray, shown: Shown) -> Shown:
-    """Present saved images after a screen has resampled them: by default, to 2.5 times the size."""
-    presentation = setup.space.presentation
-    if presentation.display is not None:
+    if setup.space.presentation.display is not None:
         return shown
-    enlarged = dataclasses.replace(presentation, display=round(2.5 * chosen.shape[1]))
-    space = eqx.tree_at(lambda own: own.presentation, setup.space, enlarged)
+    space = setup.space.on_screen()
     times = int(np.clip(setup.ensemble.batch(chosen.shape[1:]), 8, 32))
     return _show(dataclasses.replace(setup, space=space), chosen, shown.saved, times)
 

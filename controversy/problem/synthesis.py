@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, Self
@@ -158,15 +159,20 @@ class Synthesis:
         """Give values and figures under `count` keys that the search has not seen."""
         key = key_from(self._stream(Stream.CONFIRM, state.part, state.step))
         # The stimuli are rendered once, and only their presentation is repeated.
-        plain = Canvas(_Finished(self.space), None, None, ())
-        stimuli = self.render(int(state.part), parameters)
+        stimuli, spaces = self.render(int(state.part), parameters), [self.space]
+        if self.landscape.target is not None and hasattr(self.space, "on_screen"):
+            spaces.append(self.space.on_screen())  # Half of the presentations are resampled.
         cost = self.canvas.cost(stimuli, self.landscape.numbers(state.part))
         batch = self.setup.ensemble.batch(stimuli.shape[1:])
-        landscape = dataclasses.replace(self.landscape, key=key, canvas=plain, batch=batch)
-        width = math.gcd(count, batch if landscape.size == 1 else 1)
-        copies, parts = stack([stimuli] * width), np.full(width, state.part)
+        width = math.gcd(count // len(spaces), batch if self.landscape.size == 1 else 1)
+        copies, parts, each = stack([stimuli] * width), np.full(width, state.part), []
         steps = np.arange(count, dtype=np.int32).reshape(-1, width)
-        return np.hstack([landscape(copies, parts, some) for some in steps]) - [[cost], [0]]
+        for space, some in zip(itertools.cycle(spaces), steps):
+            own = dataclasses.replace(
+                self.landscape, key=key, canvas=Canvas(_Finished(space)), batch=batch
+            )
+            each.append(own(copies, parts, some))
+        return np.hstack(each) - [[cost], [0]]
 
 
 class _Finished(eqx.Module):

@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import dataclasses
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
@@ -75,6 +76,12 @@ class ImageSpace(eqx.Module):
     @property
     def varies(self) -> bool:
         return self.presentation.varies
+
+    def on_screen(self) -> Self:
+        """Give the space as a screen resamples it: by default, to 2.5 times its size."""
+        display = self.presentation.display or round(2.5 * self.shape[0])
+        enlarged = dataclasses.replace(self.presentation, display=display)
+        return eqx.tree_at(lambda space: space.presentation, self, enlarged)
 
     def present(self, stimuli: Images, key: PRNGKeyArray) -> Images:
         return self.presentation(stimuli, key)
