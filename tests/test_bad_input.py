@@ -79,7 +79,7 @@ FAULTS = {
     "Unknown model in the priors 'c'": lambda: cv.Ensemble({"a": GOOD}, cv.Poisson(), {"c": 1}),
     "takes at least two": lambda: cv.design(cv.Ensemble({"a": GOOD}, cv.Poisson())),
     "is not a response": lambda: cv.Ensemble({"a": GOOD}, "gaussian"),
-    "uses row 10, but the bank has rows 0 to 9": lambda: cv.recover(
+    "Row 10 is asked for, but the bank has rows 0 to 9": lambda: cv.recover(
         cv.Ensemble({"a": GOOD, "b": OTHER}, cv.Poisson()), [10]
     ),
     "b is a black box, so it has no gradient.*Evolution": lambda: synthesize(

@@ -81,7 +81,7 @@ def test_batch_norm_is_folded_in_a_copy_and_the_users_module_is_untouched():
     before = copy.deepcopy(network.state_dict())
     model = cv.models.torch(network)
     model(IMAGES)
-    assert not any(isinstance(m, nn.BatchNorm2d) for m in model.apply._network.modules())
+    assert not any(isinstance(m, nn.BatchNorm2d) for m in model.apply._network.module.modules())
     assert network.training
     assert all(p.requires_grad and p.grad is None for p in network.parameters())
     torch.testing.assert_close(network.state_dict(), before, rtol=0, atol=0)

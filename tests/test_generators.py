@@ -311,7 +311,15 @@ def test_a_bystanders_nan_costs_only_that_stimulus():
         MODELS | {"fussy": cv.models.black_box(fussy, output="logits")}, cv.Categorical()
     )
     space = cv.Latent(lambda z: 0.5 + jnp.tensordot(z, BASIS[:6], 1) / 9, 6, typical=False)
-    design = cv.design(ensemble, space, PAIR, search=cv.CMA(steps=40), retries=0, **QUICK)
+    design = cv.design(
+        ensemble,
+        space,
+        PAIR,
+        search=cv.CMA(steps=40),
+        retries=0,
+        reference=np.full((2, 16, 16, 1), 0.5),
+        **QUICK,
+    )
     assert design.scores["model_b"] == ["fussy", "fussy"]
     assert "1 stimuli were left out" in design.notes[-1]
 

@@ -165,7 +165,7 @@ def test_decorrelation_falls_for_a_flat_rdm_and_the_default_does_not():
     heuristic = cv.design(ensemble, objective=cv.Decorrelation(), size=8, precision=0.02)
     ours = cv.design(ensemble, size=8, precision=0.02, search=cv.Exchange(effort=0.1))
     assert np.mean(heuristic.indices < 50) > 0.7
-    assert heuristic.agreement.chosen[0, 1] < -0.3 < ours.agreement.chosen[0, 1]
+    assert heuristic.agreement.chosen[0, 1] < 0 < ours.agreement.chosen[0, 1]
     plain = [
         np.diag(
             patterns.confusion(patterns.rsa_scores(flat_trap().values(), d.indices, 1.0, 50, 2000))

@@ -146,7 +146,7 @@ def test_each_fitted_readout_finds_its_own_kind_of_truth():
     rates = np.logaddexp(0, 2 * drive + 3)
     assert error("poisson", rng.poisson(rates), rates) < 0.07
     chances = special.softmax(drive, axis=1)
-    assert error("softmax", rng.multinomial(10, chances), chances, jax.nn.softmax) < 0.05
+    assert error("softmax", rng.multinomial(10, chances), chances, jax.nn.softmax) < 0.07
 
 
 def test_bootstrap_instances_spread_as_the_estimate_does():

@@ -109,7 +109,7 @@ def test_the_sampled_cases_are_sampled_and_the_others_listed():
         assert listed == (name in ("categorical", "bernoulli"))
 
 
-@pytest.mark.parametrize("bhattacharyya", [0.05, 1.0, 3.0, 6.0])
+@pytest.mark.parametrize("distance", [0.05, 1.0, 3.0, 6.0])
 def test_two_gaussian_models_are_recovered_with_phi_of_half_the_distance(distance):
     noise = np.array([0.5, 1.0, 2.0])
     gap = np.random.default_rng(1).normal(size=(40, 3))

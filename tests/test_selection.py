@@ -12,6 +12,7 @@ from controversy import statistic
 from controversy.objectives.objective import Goal
 from controversy.problem.selection import Selection
 from controversy.search.loop import climb
+from controversy.spaces.constraints import Constraints
 
 
 def ensemble_of(tables, response):
@@ -21,7 +22,7 @@ def ensemble_of(tables, response):
 def select(tables, response, objective, size, replace=False, search=None):
     """Run the search alone, without the simulations that follow it in a design."""
     goal = Goal(objective, response, ensemble_of(tables, response).roster(np.random.default_rng(0)))
-    problem = Selection(goal, list(tables), size, replace, seed=0)
+    problem = Selection(goal, list(tables), Constraints.none(len(tables[0]), size, replace), seed=0)
     return climb(search or cv.Exchange(), problem)[0][0].ravel()
 
 

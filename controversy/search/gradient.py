@@ -18,7 +18,7 @@ class Gradient(eqx.Module):
     """Follows the gradient, under a fresh presentation and fresh simulations at every step.
 
     A stimulus whose predictions or gradient are not finite starts again, and the others go on.
-    In the second half of the steps it goes back by one instead.
+    After the first fifth of the steps it goes back by one instead, since the rate is falling.
 
     Args:
         optimiser: Any optax optimiser. By default Adam with short memories, which suits a
@@ -116,7 +116,7 @@ def _update(
 
     faulty = jax.vmap(not_finite)(slopes)
     states = jax.vmap(update)(states, values, figures, slopes, faulty)
-    faulty &= (2 * states.step <= search.limit(landscape))[:, None]
+    faulty &= (5 * states.step <= search.limit(landscape))[:, None]
     parameters = jax.lax.cond(
         faulty.any(), lambda: jax.vmap(restart)(states, faulty), lambda: states.parameters
     )
