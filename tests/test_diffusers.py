@@ -91,7 +91,8 @@ def test_a_diffusion_samples_as_its_pipeline_does():
 
 
 @pytest.mark.parametrize("guidance", [1, 3])
-def test_a_text_conditioned_diffusion_samples_as_its_pipeline_does(guidance):
+def test_a_text_conditioned_diffusion_samples_as_its_pipeline_does(guidance, monkeypatch):
+    monkeypatch.setattr("controversy.models.bridge_diffusers.KEPT_BYTES", 2**30 * (guidance > 1))
     pipeline, noise = conditioned(), torch.randn(2, 4, 8, 8)
     expected = pipeline(
         ["a b"] * 2, latents=noise, num_inference_steps=3, guidance_scale=guidance, output_type="np"
@@ -110,7 +111,9 @@ def test_a_text_conditioned_diffusion_samples_as_its_pipeline_does(guidance):
             cv.generators.diffusers(pipeline, prompt=prompt)
 
 
-def test_more_steps_keep_only_their_latents():
+def test_more_steps_keep_only_their_latents(monkeypatch):
+    monkeypatch.setattr("controversy.models.bridge_diffusers.KEPT_BYTES", 0)
+
     def kept(steps):
         space, sizes = cv.generators.diffusers(unconditional(), steps=steps), []
         with torch.autograd.graph.saved_tensors_hooks(

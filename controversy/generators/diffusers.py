@@ -34,8 +34,8 @@ def diffusers(
     """Search through an autoencoder's decoder, or through the noise that a diffusion starts from.
 
     An autoencoder's codes are scaled so that its latents have the spectrum and the covariance that
-    photographs give. A diffusion takes deterministic (DDIM) steps. Each is recomputed for the
-    gradient, so memory does not grow with their number.
+    photographs give. A diffusion takes deterministic (DDIM) steps. Beyond about 1 GB of
+    activations they are recomputed for the gradient, so memory does not grow with their number.
 
     Args:
         source: An id or a folder, or what diffusers loaded from one: an `AutoencoderKL`, or a

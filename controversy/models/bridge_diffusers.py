@@ -8,6 +8,9 @@ from torch.utils.checkpoint import checkpoint
 
 from controversy.errors import InputError
 
+KEPT_BYTES = 2**30
+"""Activations that are held for the gradient. Steps beyond that are computed again."""
+
 
 class Generator(torch.nn.Module):
     """Takes codes through any diffusion, and then through any decoder, to images from -1 to 1."""
@@ -42,8 +45,18 @@ class Generator(torch.nn.Module):
         return self._diffuse(latents, self.schedules[1]) if self.schedules else latents
 
     def _diffuse(self, latents: torch.Tensor, schedule: Any) -> torch.Tensor:
-        for time in schedule.timesteps:
-            noise = checkpoint(self._noise, latents, time.to(latents.device), use_reentrant=False)
+        # A step holds roughly 120 float32 maps of its first block's size, or twice that if guided.
+        maps = latents[:, 0].numel() * self.unet.config.block_out_channels[0]
+        kept = max(1, KEPT_BYTES // (480 * maps * (1 + (self.text is not None))))
+        for left, time in zip(
+            range(len(schedule.timesteps), 0, -1), schedule.timesteps, strict=True
+        ):
+            given = (latents, time.to(latents.device))
+            noise = (
+                self._noise(*given)
+                if left <= kept
+                else checkpoint(self._noise, *given, use_reentrant=False)
+            )
             latents = schedule.step(noise, time, latents).prev_sample
         return latents
 
