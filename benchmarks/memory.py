@@ -5,6 +5,7 @@ depend on their number. Run: python benchmarks/memory.py
 """
 
 import multiprocessing
+import sys
 
 from common import describe_machine, peak_memory, seconds
 
@@ -31,7 +32,7 @@ def measure(kind: str, count: int) -> tuple[float, float]:
 if __name__ == "__main__":
     describe_machine("torch")
     print("| design | stimuli | seconds | peak GB |\n|---|---|---|---|")
-    for kind in ("class pairs", "one geometry"):
+    for kind in sys.argv[1:] or ("class pairs", "one geometry"):
         for count in (16, 160):
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 taken, peak = pool.apply(measure, (kind, count))

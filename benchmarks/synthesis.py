@@ -3,7 +3,7 @@
 The recipe is the controversial-stimuli tutorial's (Golan et al. 2020), made fair: frozen weights,
 the same jitter, and a stop on acceptance. No setting was tuned on these class pairs. Both sides'
 images are then scored by plain PyTorch. One contest is 12 pairs of classes for two ResNets, and
-the other a tournament of three among two classes. Run: python benchmarks/synthesis.py [NAME]
+the other a tournament among four classes. Run: python benchmarks/synthesis.py [NAME]
 """
 
 import sys
@@ -32,9 +32,7 @@ def tutorial(networks: list[torch.nn.Module], a: int, b: int) -> tuple[np.ndarra
         padded = torch.nn.functional.pad(image, (8,) * 4, value=0.5)
         corners = torch.randint(17, (shifts, 2)).tolist()
         shown = torch.stack([padded[:, y : y + 224, x : x + 224] for y, x in corners])
-        first, second = (
-            plain.logits(network, (shown - mean) / std).log_softmax(1) for network in networks
-        )
+        first, second = (network((shown - mean) / std).log_softmax(1) for network in networks)
         p, q = first.detach().exp(), second.detach().exp()
         scores = torch.stack([p[:, a], 1 - p[:, b], q[:, b], 1 - q[:, a]]).amin(0)
         return torch.stack([first[0, a], second[0, b]]), scores.mean()
@@ -57,9 +55,7 @@ def tutorial(networks: list[torch.nn.Module], a: int, b: int) -> tuple[np.ndarra
 def contest(names: list[str], objective: cv.ClassPair) -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     networks = {name: plain.network(name).to(device) for name in names}
-    models = {
-        name: cv.models.huggingface(name) if "/" in name else cv.models.timm(name) for name in names
-    }
+    models = {name: cv.models.timm(name) for name in names}
     start, stamps = time.perf_counter(), []
     ensemble = cv.Ensemble(models, cv.Categorical())
     design = cv.design(
@@ -94,7 +90,7 @@ def contest(names: list[str], objective: cv.ClassPair) -> None:
 
 CONTESTS = {
     "pairs": (list(RESNETS), cv.ClassPair(PAIRS)),
-    "tournament": ([*RESNETS, "microsoft/resnet-50"], cv.ClassPair.among([963, 340])),
+    "tournament": (list(RESNETS), cv.ClassPair.among([963, 340, 817, 130])),
 }
 
 if __name__ == "__main__":

@@ -143,7 +143,10 @@ def design(
         setup = dataclasses.replace(setup, constraints=constraints)
     search = choose_search(setup, search, each * slots)
     canvas = canvas_for(setup, start, within, penalties)
-    setup, ordinary = _settled(setup, objective, size * slots if size else count)
+    # Unless the noise depends on it, the reference can wait until the stimuli are made.
+    ordinary = None
+    if setup.open_noise:
+        setup, ordinary = _settled(setup, objective, size * slots if size else count)
     seen = setup.seen()
     goals = [Goal(part, seen.response, seen.roster) for part in parts]
     for goal in goals[:1]:  # A combination that cannot work is refused now, and not when it is due.
@@ -163,7 +166,9 @@ def design(
     if tournament is not None:
         kept = [any(goal is own for own in goals) for goal in before]
         tournament = dataclasses.replace(tournament, chosen=best[kept].tolist())
-    fields = assess(setup, objective, goals, chosen, shown, ordinary, precision)
+    fields = assess(
+        setup, objective, goals, chosen, shown, ordinary or show_reference(setup), precision
+    )
     if len(chosen) < made:
         lost = made - len(chosen)
         fields["notes"].append(f"{lost} stimuli were left out, since a model gave NaN for them.")

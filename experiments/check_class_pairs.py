@@ -19,16 +19,7 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 @functools.cache
 def network(name: str) -> torch.nn.Module:
-    if "/" not in name:
-        return timm.create_model(name, pretrained=True).eval().requires_grad_(False)
-    from transformers import AutoModelForImageClassification
-
-    return AutoModelForImageClassification.from_pretrained(name).eval().requires_grad_(False)
-
-
-def logits(network: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
-    output = network(images)
-    return getattr(output, "logits", output)
+    return timm.create_model(name, pretrained=True).eval().requires_grad_(False)
 
 
 def score(image: np.ndarray, models: list[str], a: int, b: int, shifts: int = 64) -> float:
@@ -40,7 +31,7 @@ def score(image: np.ndarray, models: list[str], a: int, b: int, shifts: int = 64
     seen = []
     batches = torch.tensor((shifted - MEAN) / STD).float().permute(0, 3, 1, 2).split(8)
     for own in map(network, models):
-        seen.append(torch.cat([logits(own, batch).softmax(dim=1) for batch in batches]).numpy())
+        seen.append(torch.cat([own(batch).softmax(dim=1) for batch in batches]).numpy())
     first, second = seen
     return np.min([first[:, a], 1 - first[:, b], second[:, b], 1 - second[:, a]], axis=0).mean()
 

@@ -67,7 +67,7 @@ class Gradient(eqx.Module):
         *measured, earlier = landscape.gradient(
             states.parameters, states.part, states.step, earlier
         )
-        states = _update(self, landscape, states._replace(memory=memory), *measured)
+        states = _update((self, landscape), states._replace(memory=memory), *measured)
         return states._replace(
             memory=(states.memory, jax.tree.map(lambda leaf: leaf[None], earlier))
         )
@@ -86,10 +86,12 @@ def _begin(search: Gradient, landscape: Any, parameters: PyTree) -> PyTree:
     return search.transformation(landscape).init(parameters)
 
 
-@eqx.filter_jit
+@eqx.filter_jit(donate="all-except-first")
 def _update(
-    search: Gradient, landscape: Any, states: State, values: Array, figures: Array, slopes: PyTree
+    fixed: tuple[Gradient, Any], states: State, values: Array, figures: Array, slopes: PyTree
 ) -> State:
+    search, landscape = fixed
+
     def update(state: State, value: Array, figure: Array, slope: PyTree, faulty: Array) -> State:
         def loss(parameters: PyTree) -> Array:
             batch = jax.tree.map(lambda leaf: leaf[None], (parameters, state.part, state.step))

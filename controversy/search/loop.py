@@ -77,6 +77,7 @@ def _run(
         # Copies fill an incomplete batch, so that its shape and compiled code stay the same.
         states = stack(active + active[:1] * (width - len(active)))
         parts = [int(state.part) for state in active]
+        active.clear()  # The batch is a copy, and a large set's state is large.
         ended: set[int] = set()
         while not ended:
             states = search.step(problem, states)
