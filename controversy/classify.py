@@ -1,9 +1,8 @@
 """Bringing classifiers to the same classes, and to an honest confidence."""
 
-import dataclasses
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -26,24 +25,9 @@ from controversy.objectives.class_pair import class_index
 PROMPTS = ("a photo of a {}.",)
 
 
-class _Head(eqx.Module):
-    """A step after any earlier head."""
-
-    step: Callable[[Array], Array]
-    own: str
-    earlier: Callable[[Any], Array] | None
-
-    @property
-    def about(self) -> str:
-        return ", ".join(filter(None, [getattr(self.earlier, "about", ""), self.own]))
-
-    def __call__(self, output: Any) -> Array:
-        return self.step(output if self.earlier is None else self.earlier(output))
-
-
 def _then(model: Model, about: str, step: Any, *arrays: Any, **declared: Any) -> Model:
-    head = _Head(eqx.Partial(step, *map(jnp.asarray, arrays)), about, model.head)
-    return dataclasses.replace(model, head=head, output="logits", **declared)
+    step = eqx.Partial(step, *map(jnp.asarray, arrays))
+    return model.then(step, about, output="logits", **declared)
 
 
 def zero_shot(

@@ -18,6 +18,7 @@ from controversy.models.encoder import encoder, has_identity, identity
 from controversy.models.ensemble import Ensemble
 from controversy.models.hypotheses import Layers
 from controversy.models.model import Model
+from controversy.models.probe import implied_output
 from controversy.models.stored import Stored
 from controversy.problem.setup import framed, probe_on_bank
 from controversy.responses.gaussian import Gaussian
@@ -84,13 +85,10 @@ def with_stored_networks(
     for entry in ensemble.entries:
         if any(entry is own for own in cached):
             table = next(tables)
-            logits = (
-                hasattr(ensemble.response, "log_odds") and not entry.parametric and table.min() < 0
-            )
             entry = dataclasses.replace(
                 entry,
                 model=Stored(table, None, entry.model.labels, entry.model.about),
-                output=entry.output or ("logits" if logits else None),
+                output=implied_output(entry, ensemble.response, table),
             )
         entries.append(entry)
     return ensemble.with_entries(entries)

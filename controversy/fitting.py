@@ -1,6 +1,5 @@
 """Fitting a readout to pilot data."""
 
-import dataclasses
 from typing import Any, get_args
 
 import equinox as eqx
@@ -97,8 +96,7 @@ def fit_readout(
                 )
             )
         else:
-            head = dataclasses.replace(readout, earlier=model.head)
-            each.append(dataclasses.replace(model, head=head, output=output, labels=None))
+            each.append(model.then(readout, readout.about, output=output, labels=None))
     return each[0] if instances == 1 else Instances(*each)
 
 

@@ -75,6 +75,10 @@ class Model(eqx.Module):
     def finish(self, output: Any) -> Shaped[Array, "stimulus ..."]:
         return _as_array(output if self.head is None else _compiled(self.head, None, output))
 
+    def then(self, step: Callable[[Array], Array], about: str, **declared: Any) -> Self:
+        """Add a JAX step after any head. The trunk is still shared."""
+        return dataclasses.replace(self, head=_Head(step, about, self.head), **declared)
+
     def tried(self, stimuli: Shaped[ArrayLike, "stimulus ..."]) -> Self:
         """Find out whether a plain function is JAX, or a black box."""
         if self.runs != "untried":
@@ -85,6 +89,19 @@ class Model(eqx.Module):
         except Exception:  # Libraries refuse a tracer in many ways. A real fault will recur.
             return dataclasses.replace(self, runs="numpy")
         return compiled
+
+
+class _Head(eqx.Module):
+    step: Callable[[Array], Array]
+    own: str
+    earlier: Callable[[Any], Array] | None
+
+    @property
+    def about(self) -> str:
+        return ", ".join(filter(None, [getattr(self.earlier, "about", ""), self.own]))
+
+    def __call__(self, output: Any) -> Array:
+        return self.step(output if self.earlier is None else self.earlier(output))
 
 
 def run_together(models: Sequence[Model], stimuli: Any) -> Iterator[Array]:

@@ -12,7 +12,7 @@ from controversy.errors import InputError
 from controversy.models.ensemble import Ensemble, Entry, blame
 from controversy.models.model import Model
 from controversy.responses.independent import first_row
-from controversy.roster import Roster, Source
+from controversy.roster import Output, Roster, Source
 
 _NUMBERS_AT_ONCE = 2**22
 
@@ -43,11 +43,15 @@ def _probed(entry: Entry, model: Model, stimuli: np.ndarray, response: Any) -> E
             "Its prediction for a stimulus changes from call to call, or with the rest of the "
             "batch. Turn off dropout and batch statistics, and work along the right axis."
         )
-    output = entry.output
+    return dataclasses.replace(
+        entry, model=model, output=implied_output(entry, response, prediction)
+    )
+
+
+def implied_output(entry: Entry, response: Any, prediction: np.ndarray) -> Output | None:
+    """Read a classifier that declares nothing as giving logits if any prediction is negative."""
     classifies = hasattr(response, "log_odds") and entry.parametric is None
-    if output is None and classifies and prediction.min() < 0:
-        output = "logits"
-    return dataclasses.replace(entry, model=model, output=output)
+    return entry.output or ("logits" if classifies and prediction.min() < 0 else None)
 
 
 def require_gradients(ensemble: Ensemble, stimuli: np.ndarray) -> None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any, Literal
 
 import equinox as eqx
@@ -22,7 +21,7 @@ _STEPS = 200
 
 
 class Fitted(eqx.Module):
-    """An affine map of features, after any earlier head and before any link function.
+    """An affine map of features, before any link function.
 
     Attributes:
         masks: For a separable readout, each channel's weights over positions.
@@ -33,11 +32,10 @@ class Fitted(eqx.Module):
     weights: Float[Array, "feature channel"]
     bias: Float[Array, " channel"]
     masks: Float[Array, "position channel"] | None = None
-    earlier: Callable[[Any], Array] | None = None
 
     @property
     def about(self) -> str:
-        return ", ".join(filter(None, [getattr(self.earlier, "about", ""), f"{self.kind} readout"]))
+        return f"{self.kind} readout"
 
     def linear(self, features: ArrayLike) -> Float[Array, "stimulus channel"]:
         centred = jnp.reshape(features, (-1, *self.centre.shape)) - self.centre
@@ -47,7 +45,7 @@ class Fitted(eqx.Module):
         )
 
     def __call__(self, features: Any) -> Float[Array, "stimulus channel"]:
-        drive = self.linear(features if self.earlier is None else self.earlier(features))
+        drive = self.linear(features)
         # Softplus grows no faster than the features do, so a search cannot ask for absurd rates.
         return jax.nn.softplus(drive) if self.kind == "poisson" else drive
 

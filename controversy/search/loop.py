@@ -92,9 +92,8 @@ def _run(
                 count = len(finished) + len(ended)
                 progress(Progress(problem.label, history[parts[0]][-1], count, len(starts)))
         each = dict(zip(parts, unstack(states), strict=False))
-        for (
-            part
-        ) in ended:  # A copy, so that the rest of the batch and the search's memory are freed.
+        # A copy, so that the rest of the batch and the search's memory are freed.
+        for part in ended:
             finished[part] = jax.tree.map(np.array, each[part]._replace(memory=None))
         active = [each[part] for part in parts if part not in ended]
     traces = [
