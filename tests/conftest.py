@@ -27,6 +27,18 @@ def v4_data():
         pytest.skip("needs the V4 data in $CONTROVERSY_DATA/v4; see models/v4_layers.py")
 
 
+@pytest.fixture(scope="session")
+def shared():
+    """Give a function from the name of a public data file to its path."""
+
+    def find(name):
+        if not (path := Path(os.environ.get("CONTROVERSY_DATA", ""), name)).exists():
+            pytest.skip(f"needs $CONTROVERSY_DATA/{name}; see docs/measurements.md")
+        return path
+
+    return find
+
+
 @pytest.fixture
 def page():
     playwright = pytest.importorskip("playwright.sync_api", reason="needs the `dev` extra")

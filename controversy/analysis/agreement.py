@@ -48,7 +48,7 @@ def agreement(
 ) -> Agreement | None:
     """Compare the models, if they give features or single ratings."""
     count, slots = len(chosen[0]), setup.response.slots
-    features = getattr(setup.response, "reads_features", False)
+    features = getattr(setup.response, "reads_features", False) and slots < 3
     rates = hasattr(setup.response, "parameters") and setup.width == 1
     if not (features or (rates and count <= 4096)) or count < 3:
         return None

@@ -18,10 +18,11 @@ from controversy.analysis.experiments import (
 from controversy.analysis.recovery import Estimate, estimate
 from controversy.analysis.settings import settings_of
 from controversy.analysis.typicality import atypical
+from controversy.encoding.choice import LOWEST_SCORE, Choice
 from controversy.generators.latent import Latent
 from controversy.models.probe import check_predictions
 from controversy.objectives.objective import Goal, Objective
-from controversy.problem.setup import Setup, plain_samples, samples_of
+from controversy.problem.setup import Setup, plain_samples
 from controversy.responses.categorical import Categorical
 from controversy.seeds import Stream, rng_for
 from controversy.spaces.bank import Rows
@@ -37,6 +38,7 @@ def assess(
     shown: Shown,
     reference: Shown,
     precision: float,
+    columns: Mapping[str, Sequence[Any]] | None = None,
 ) -> dict[str, Any]:
     """Give the fields of a `Result`, but for its history.
 
@@ -48,6 +50,7 @@ def assess(
         shown: The predictions for those.
         reference: Where random sets come from.
         precision: The widest that an interval may reach to each side.
+        columns: What the search knows about each stimulus.
     """
     for tables in () if setup.selects else (shown.saved, *shown.presented):
         check_predictions(setup.ensemble, setup.roster, tables)
@@ -58,7 +61,7 @@ def assess(
     if goals:
         figures, scores = score_parts(setup, goals, chosen, shown)
         value = float(figures.mean())
-        scores |= _typicality(setup, chosen)
+        scores |= {**(columns or {}), **_typicality(setup, chosen)}
         if len(goals) == 1:
             goals[0].review(known.saved)
     scores |= _levels(setup, chosen)
@@ -152,7 +155,7 @@ def _typicality(setup: Setup, chosen: np.ndarray) -> dict[str, Sequence[Any]]:
     if not isinstance(setup.space, Latent):
         return {}
     samples: Any = setup.stimuli
-    if not setup.reference.endswith(samples_of(setup.space)):
+    if setup.given:
         rng = rng_for(setup.seed, Stream.REFERENCE, 2)
         samples = plain_samples(setup.ensemble, setup.space, setup.space.references, rng)
     return {"atypical": atypical(chosen, samples)}
@@ -169,7 +172,14 @@ def _columns(setup: Setup, own: Profile, chosen: np.ndarray) -> dict[str, Sequen
         columns[column] = [names[row] for row in chosen]
     if setup.constraints is not None and (quotas := setup.constraints.quotas):
         columns["category"] = [setup.constraints.categories[i] for i in quotas.category[chosen]]
-    if getattr(setup.response, "reads_features", False):
+    if chosen.dtype.kind == "U":
+        columns["text"] = chosen.tolist()
+    if isinstance(setup.response, Choice):
+        for index, (name, picked) in enumerate(own.predictions.items()):
+            columns[f"p_{name}"] = picked[:, 0].tolist()
+            if own.scores is not None:
+                columns[f"score_{name}"] = np.maximum(own.scores[:, index], LOWEST_SCORE).tolist()
+    if isinstance(setup.response, Choice) or getattr(setup.response, "reads_features", False):
         return columns
     for name, prediction in own.predictions.items():
         if isinstance(setup.response, Categorical):

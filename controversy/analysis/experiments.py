@@ -36,11 +36,10 @@ class Shown:
 
     @property
     def finite(self) -> np.ndarray:
-        """For each stimulus, whether all its predictions are."""
+        """For each stimulus, whether no prediction is NaN or infinity."""
         tables = [table for view in (self.saved, *self.presented) for table in view]
-        return np.all(
-            [np.isfinite(table).reshape(len(table), -1).all(axis=1) for table in tables], axis=0
-        )
+        # A score of minus infinity is a log probability, which the response will judge.
+        return np.all([(t < np.inf).reshape(len(t), -1).all(axis=1) for t in tables], axis=0)
 
     def of_rows(self, rows: np.ndarray) -> "Shown":
         saved, *presented = (
@@ -106,7 +105,7 @@ def with_random_sets(setup: Setup, response: Any, shown: Shown, count: int) -> E
 
 
 def random_sets(setup: Setup, count: int) -> Callable[[np.random.Generator], np.ndarray]:
-    rules = setup.constraints or Constraints.none(len(setup.tables[0]), count)
+    rules = setup.constraints or Constraints.none(len(setup.tables[0]), count, setup.response.slots)
     return dataclasses.replace(
         rules,
         count=count,

@@ -11,6 +11,7 @@ from controversy.analysis.agreement import Agreement
 from controversy.analysis.describe import Profile
 from controversy.analysis.recovery import Estimate
 from controversy.analysis.tournament import Tournament
+from controversy.listing import Table, ids, stimulus_table, trial_table
 from controversy.search.loop import Trace
 
 
@@ -78,16 +79,13 @@ class Result:
 
     @property
     def ids(self) -> list[str]:
-        digits = max(3, len(str(len(self))))
-        return [f"s{number:0{digits}d}" for number in range(1, len(self) + 1)]
+        return ids(len(self))
 
-    def table(self) -> list[dict[str, Any]]:
+    def table(self) -> Table:
         """Give a row for each stimulus, as in `design.csv` and as `pandas.DataFrame` takes it."""
-        blank = [None] * len(self)
-        columns = {
-            "stimulus": self.ids,
-            "index": blank if self.indices is None else self.indices.tolist(),
-            "file": blank if self.images is None else [f"stimuli/{name}.png" for name in self.ids],
-            **self.scores,
-        }
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        indices = None if self.indices is None else self.indices.tolist()
+        return stimulus_table(len(self), indices, self.images is not None, self.scores)
+
+    def trials(self) -> Table:
+        """Give a row for each trial, as in `trials.csv`."""
+        return trial_table(len(self), self.slots)

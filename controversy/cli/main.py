@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _inspect(arguments: argparse.Namespace) -> None:
     from controversy.cli import networks
-    from controversy.study.run import counting
+    from controversy.search.loop import counting
 
     if arguments.command == "layers":
         print(networks.layers(arguments))
@@ -43,7 +43,6 @@ def _inspect(arguments: argparse.Namespace) -> None:
 
 def _run(arguments: argparse.Namespace) -> None:
     from controversy.files.run import read_record
-    from controversy.report.words import summary
     from controversy.study.run import produce, run_study
     from controversy.study.schema import parse, read_study
 
@@ -65,7 +64,7 @@ def _run(arguments: argparse.Namespace) -> None:
             ran = run_study(study, origin, out, overwrite, progress)
     if not ran:
         print(f"{out} already holds this command's result. To run it again, add --overwrite.")
-    print(summary(read_record(out)))
+    print(read_record(out)["summary"])
     print(f"Report: {out / 'report.html'}")
 
 
@@ -87,7 +86,7 @@ def _progress() -> Iterator[Any]:
                 return
             finished = step.finished == step.parts
             if step.figure is None:
-                text = f"{step.label}: {step.finished:,} of {step.parts:,} stimuli"
+                text = f"{step.label}: {step.finished:,} of {step.parts:,}"
             elif finished:
                 text = "Simulating experiments"
             else:

@@ -69,6 +69,7 @@ class Geometry(eqx.Module):
     axes: Any = eqx.field(repr=False)
 
     reads_features: ClassVar[bool] = True
+    takes_rdms: ClassVar[bool] = True
     trials: ClassVar[range] = range(3, 1025)
 
     def __init__(

@@ -42,6 +42,16 @@ class Patterns(eqx.Module):
         ]
         return jnp.stack(each)
 
+    def paired(self, first: Array, second: Array) -> Float[Array, "... member"]:
+        """Multiply each of some rows with its own partner."""
+        if self.table is not None:
+            return self.table[first, :, second]
+        each = [
+            jnp.sum((own if signed is None else signed)[first] * own[second], axis=-1)
+            for own, signed in zip(self.features, self.signed, strict=True)
+        ]
+        return jnp.stack(each, axis=-1)
+
     def tabulated(self) -> Self:
         table = jnp.swapaxes(self.products(slice(None), slice(None)), 0, 1)
         return dataclasses.replace(self, features=[], signed=[], table=table)

@@ -72,11 +72,7 @@ class Images:
         content = io.BytesIO(self.content(row))
         with self._reading(row):
             image = _opaque(ImageOps.exif_transpose(Image.open(content)))
-        if self.channels is not None:
-            image = image.convert("L" if self.channels == 1 else "RGB")
-        if self.size is not None:
-            image = ImageOps.fit(image, self.size[::-1], Image.Resampling.BICUBIC)
-        return np.atleast_3d(np.asarray(image))
+        return _framed(image, self.size, self.channels)
 
     @contextlib.contextmanager
     def _reading(self, row: int) -> Iterator[None]:
@@ -131,6 +127,42 @@ def listed_images(folder: Path, names: Sequence[str]) -> Images:
     return Images(folder, names, None, None)
 
 
+def as_picture(
+    image: Any, size: tuple[int, int] | None = None, channels: int | None = None
+) -> UInt8[np.ndarray, "height width channel"]:
+    """Give one image, from a file or an array, as it would be displayed."""
+    if isinstance(image, str | os.PathLike):
+        if not (path := Path(image)).is_file():
+            raise InputError(f"There is no image file {path}. Check the path.")
+        return Images(path.parent, [path.name], size, channels).picture(0)
+    if not isinstance(image, Image.Image):
+        values = np.atleast_3d(image.detach().cpu() if hasattr(image, "detach") else image)
+        whole = values.dtype in (np.uint8, np.uint16)
+        if values.ndim != 3 or values.shape[2] > 4 or values.dtype.kind not in "biuf":
+            raise InputError(
+                f"The image has shape {values.shape} and type {values.dtype}. Give numbers as "
+                "[height, width] or [height, width, channel]."
+            )
+        if not (whole or 0 <= values.min() <= values.max() <= 1):
+            raise InputError(
+                f"The image runs from {values.min():g} to {values.max():g}. Give it from 0 to 1, "
+                "or as uint8 or uint16."
+            )
+        levels = np.round(values * (255 / (np.iinfo(values.dtype).max if whole else 1)))
+        image = Image.fromarray(
+            (levels if levels.shape[2] > 1 else levels[..., 0]).astype(np.uint8)
+        )
+    return _framed(_opaque(image), size, channels)
+
+
+def _framed(image: Image.Image, size: tuple[int, int] | None, channels: int | None) -> np.ndarray:
+    if channels is not None:
+        image = image.convert("L" if channels == 1 else "RGB")
+    if size is not None:
+        image = ImageOps.fit(image, size[::-1], Image.Resampling.BICUBIC)
+    return np.atleast_3d(np.asarray(image))
+
+
 def png(image: UInt8[np.ndarray, "height width channel"]) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(buffer, "png")
@@ -151,5 +183,7 @@ def _opaque(image: Image.Image) -> Image.Image:
         return Image.fromarray(np.round(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8))
     if image.has_transparency_data:
         grey = Image.new("RGBA", image.size, (128, 128, 128))
-        return Image.alpha_composite(grey, image.convert("RGBA")).convert("RGB")
+        return Image.alpha_composite(grey, image.convert("RGBA")).convert(
+            "L" if image.mode in ("L", "LA") else "RGB"
+        )
     return image.convert("L" if image.mode in ("1", "L") else "RGB")

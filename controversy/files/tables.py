@@ -50,7 +50,7 @@ def read_column(path: Path, column: str, convert: Callable[[str], Any]) -> list[
             if not cell or any(row[len(header) :]):
                 raise ValueError
             values.append(convert(cell))
-        except ValueError:
+        except (ValueError, KeyError):
             raise InputError(
                 f"Row {number} of {path} has {cell!r} for its {column!r}. Restore the value as it "
                 "was written, or delete the row."

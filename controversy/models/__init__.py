@@ -8,7 +8,9 @@ from controversy.models.encoder import encoder, layers
 from controversy.models.flax import flax
 from controversy.models.huggingface import huggingface
 from controversy.models.image_input import ImageInput
+from controversy.models.language import language
 from controversy.models.model import Model, black_box, function
+from controversy.models.ngram import ngram
 from controversy.models.open_clip import open_clip
 from controversy.models.stored import Stored, rdm, stored
 from controversy.models.text_input import TextInput
@@ -25,7 +27,9 @@ __all__ = [
     "flax",
     "function",
     "huggingface",
+    "language",
     "layers",
+    "ngram",
     "open_clip",
     "rdm",
     "stored",

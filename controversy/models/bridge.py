@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import torch
 from jaxtyping import Array, PyTree
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from controversy.errors import InputError
 from controversy.models.bridge_network import Network, Tap, gradient
@@ -74,6 +75,32 @@ class Bridge:
         yield f"{module!r} {self._channels_first}"
         for tensor in (*module.parameters(), *module.buffers()):
             yield tensor.detach().cpu().numpy()
+
+    def linearised(self, stimuli: Array) -> tuple[PyTree, Callable[..., Any], Callable[..., Any]]:
+        """Give the output, and products with the Jacobian and with its transpose.
+
+        The backward pass is linear in what it is given, so its own gradient is the first product.
+        Both graphs are kept, and the network never runs again.
+        """
+        # The fused forms of attention have no second backward pass.
+        with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
+            tensor = _to_torch(stimuli).requires_grad_()
+            outputs, structure = jax.tree.flatten(self.run(tensor))
+            if not all(own.requires_grad for own in outputs):
+                raise InputError("It has no gradient. Remove any detach or no_grad from it.")
+            blanks = [torch.zeros_like(own, requires_grad=True) for own in outputs]
+            (pulled,) = torch.autograd.grad(outputs, tensor, blanks, create_graph=True)
+
+        def push(change: Array) -> PyTree:
+            options = {"retain_graph": True, "materialize_grads": True}
+            pushed = torch.autograd.grad(pulled, blanks, _to_torch(change), **options)
+            return _to_jax(jax.tree.unflatten(structure, pushed))
+
+        def pull(change: PyTree) -> Array:
+            backs = list(map(_to_torch, jax.tree.leaves(change)))
+            return _to_jax(torch.autograd.grad(outputs, tensor, backs, retain_graph=True)[0])
+
+        return _to_jax(jax.tree.unflatten(structure, outputs)), push, pull
 
     def run(self, stimuli: torch.Tensor) -> PyTree:
         if self._channels_first and stimuli.ndim == 4 and stimuli.shape[-1] in (1, 3):

@@ -110,6 +110,10 @@ def identity(model: Model) -> tuple[Iterator[str | np.ndarray], list[str | np.nd
 
 
 def has_identity(model: Model) -> bool:
+    return _has_layers(model) or getattr(model.apply, "cached", False)
+
+
+def _has_layers(model: Model) -> bool:
     return isinstance(model.apply, Tapped) or bool(
         getattr(model.apply, "layers", ()) and hasattr(model.apply, "tapped")
     )
@@ -121,7 +125,7 @@ def _tapped(model: Model, names: Sequence[str]) -> Tapped:
 
 def _layered(network: Any, text: bool) -> Model:
     model = named(network, text) if isinstance(network, str) else as_model(network)
-    if not isinstance(model, Model) or not has_identity(model) or model.head is not None:
+    if not isinstance(model, Model) or not _has_layers(model) or model.head is not None:
         raise InputError(
             "Only a whole network has layers: timm:NAME, open_clip:ARCH/TAG, hf:ID, or a PyTorch "
             "or Flax module. Use this model as it is."

@@ -42,7 +42,9 @@ def huggingface(name: str, *, text: bool = False) -> Model:
             images = _images(library.AutoImageProcessor.from_pretrained(name, **safely))
             return torch(network, input=images, output="features", call=_see)
         if network.main_input_name == "input_ids":
-            tokens = _tokens(library.AutoTokenizer.from_pretrained(name, **safely), network.config)
+            tokens = text_input(
+                library.AutoTokenizer.from_pretrained(name, **safely), network.config
+            )
             return torch(network, input=tokens, output="features", call=_read)
     raise InputError(f"hf:{name} takes {network.main_input_name}, which are not images or text.")
 
@@ -65,7 +67,7 @@ def _images(processor: Any) -> ImageInput:
     )
 
 
-def _tokens(tokeniser: Any, config: Any) -> TextInput:
+def text_input(tokeniser: Any, config: Any) -> TextInput:
     longest = min(tokeniser.model_max_length, getattr(config, "max_position_embeddings", 8192))
     return TextInput(functools.partial(_ids, tokeniser), longest, tokeniser.pad_token_id or 0)
 

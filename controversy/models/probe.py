@@ -37,7 +37,8 @@ def _probed(entry: Entry, model: Model, stimuli: np.ndarray, response: Any) -> E
             "return a row for each stimulus."
         )
     # Swapping one stimulus's neighbours exposes both dropout and batch statistics.
-    again = np.asarray(model(stimuli[[-1] * len(stimuli)]))[0]
+    again = np.nan_to_num(model(stimuli[[-1] * len(stimuli)]), nan=np.nan, neginf=0)[0]
+    prediction = np.nan_to_num(prediction, nan=np.nan, neginf=0)
     if np.abs(again - prediction[-1].astype(float)).max() > 0.01 * np.abs(prediction).max():
         raise InputError(
             "Its prediction for a stimulus changes from call to call, or with the rest of the "
@@ -85,8 +86,8 @@ def check_predictions(ensemble: Ensemble, roster: Roster, tables: Sequence[np.nd
     """Refuse mismatched shapes, values that are not finite, and what the response cannot take."""
     first = ensemble.entries[0].name
     for entry, source, table in zip(ensemble.entries, roster.sources, tables, strict=True):
-        if entry.output == "rdm" and not hasattr(ensemble.response, "rdms"):
-            raise InputError(f"{entry.name} is an RDM, which only the geometry response takes.")
+        if entry.output == "rdm" and not getattr(ensemble.response, "takes_rdms", False):
+            raise InputError(f"{entry.name} is an RDM, which only geometry and triplets take.")
         if len(table) != len(tables[0]):
             raise InputError(
                 f"{entry.name} has {len(table)} rows but {first} has {len(tables[0])}. Rows must "
@@ -105,6 +106,8 @@ def _check_rows(response: Any, name: str, source: Source, rows: np.ndarray, star
     else:
         with blame(name):
             prediction = np.asarray(source.expand(rows))
+    if getattr(response, "takes_impossible", False):  # A log probability may be minus infinity.
+        prediction = np.where(prediction == -np.inf, 0, prediction)
     # Squares must fit in float32 too. NaN fails both comparisons.
     if not (float(prediction.min()) > -1e15 and float(prediction.max()) < 1e15):
         row = first_row(~(np.abs(prediction.astype(float)) < 1e15)) or 0

@@ -25,6 +25,9 @@ class Context(Protocol):
     def roster(self) -> Roster: ...
 
     @property
+    def response(self) -> Any: ...
+
+    @property
     def width(self) -> int:
         """The number of channels or classes."""
 
@@ -137,7 +140,8 @@ class Goal(eqx.Module):
                     f"{type(self.objective).__name__} needs a response with `{need}`, which "
                     f"{type(self.response).__name__} lacks. InformationGain, Recovery and "
                     "Divergence work with every response, ClassPair with Categorical and "
-                    "Bernoulli, and objectives on RDMs with Geometry."
+                    "Bernoulli, Dissent and Opposed with Choice, and objectives on RDMs "
+                    "with Geometry."
                 )
 
     @property

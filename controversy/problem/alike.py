@@ -43,6 +43,9 @@ def _comparable(response: Any, roster: Roster, predictions: Predictions) -> list
     if getattr(response, "reads_features", False):
         grams = SetKernels(roster).rows(predictions).products(slice(None), slice(64))
         return [[grams[roster.hypothesis == h]] for h in range(len(roster.names))]
+    if hasattr(response, "over_trials"):  # Scores, whose common level makes no difference.
+        scores = response.statistic(roster).rows(predictions)
+        return [[scores[:, roster.hypothesis == h]] for h in range(len(roster.names))]
     sources = list(zip(roster.sources, predictions, strict=True))
     return [
         [s.expand(p) for s, p in sources if s.hypothesis == h] for h in range(len(roster.names))

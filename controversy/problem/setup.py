@@ -19,6 +19,7 @@ from controversy.spaces.bank import Bank, Rows, bank_rows
 from controversy.spaces.constraints import Constraints
 from controversy.spaces.image_space import ImageSpace
 from controversy.spaces.protocol import compiled
+from controversy.spaces.sentences import Sentences
 from controversy.statistic import Gather, all_rows
 
 
@@ -31,6 +32,7 @@ class Setup:
         tables: Each source's predictions for the reference.
         reference: Says in words what the reference is.
         open_noise: Whether the response's noise was left for the design to settle.
+        given: Whether the reference is the user's own, and not samples of the space.
         constraints: On a set that is to be chosen from a bank.
     """
 
@@ -42,6 +44,7 @@ class Setup:
     reference: str
     open_noise: bool
     seed: int
+    given: bool
     constraints: Constraints | None = None
 
     @property
@@ -105,11 +108,13 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
         samples = None
     else:
         space = _for_synthesis(ensemble, space)
+        reference = getattr(space, "natural", None) if reference is None else reference
         wanted = max(space.references, count + min(count, 32)) if reference is None else 8
         stimuli = samples = plain_samples(ensemble, space, wanted, rng)
         ensemble = probe(ensemble, samples[:2])
         if reference is not None:
-            most = max(128, 2 * count, 16 * ensemble.batch(samples.shape[1:]))
+            batches = 0 if isinstance(space, Sentences) else 16
+            most = max(128, 2 * count, batches * ensemble.batch(samples.shape[1:]))
             stimuli = as_stimuli(space, reference, rng, most)
     roster = ensemble.roster(rng_for(seed, Stream.PRIOR))
     tables = ensemble.tabulate(stimuli)
@@ -128,6 +133,10 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
                 f"There are {len(space.stimuli)} stimuli but {ensemble.entries[0].name} has {rows} "
                 "rows. Each row must belong to one stimulus, in the same order."
             )
+        if rows < ensemble.response.slots:
+            raise InputError(
+                f"A trial shows {ensemble.response.slots} stimuli, but there are {rows}."
+            )
         described = f"the bank of {rows:,} stimuli"
     else:
         kind = samples_of(space) if reference is None else "reference stimuli"
@@ -136,7 +145,9 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
     if alike and samples is not None and reference is not None:
         alike &= inseparable(ensemble.response, roster, ensemble.tabulate(samples))
     roster = dataclasses.replace(roster, inseparable=tuple(sorted(alike)))
-    return Setup(ensemble, space, roster, stimuli, tables, described, open_noise, seed)
+    return Setup(
+        ensemble, space, roster, stimuli, tables, described, open_noise, seed, reference is not None
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -196,6 +207,10 @@ def as_stimuli(
     picks = np.arange(len(rows))
     if rng is not None and len(rows) > most:
         picks = np.sort(rng.choice(picks, most, replace=False))
+    if isinstance(space, Sentences) != rows.is_text:
+        raise InputError("Sentences go with cv.Sentences or a bank, and with no other space.")
+    if rows.is_text:
+        return rows[picks]
     stimuli = rows[picks].astype(np.float32)
     if not np.isfinite(stimuli).all():
         raise InputError("The given stimuli hold NaN or infinity. Remove those stimuli.")
@@ -269,7 +284,7 @@ def _sample(space: Any, key: jax.Array, count: int) -> jax.Array:
 
 
 def _stimulus_shape(space: Any) -> tuple[int, ...]:
-    if isinstance(space, ImageSpace):
+    if isinstance(space, ImageSpace | Sentences):
         return space.shape
     return jax.eval_shape(lambda: space.sample(jax.random.key(0), 1)).shape[1:]
 

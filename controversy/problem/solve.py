@@ -1,8 +1,8 @@
 """Choosing a search, checking that it fits, and running it."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,38 +10,65 @@ import numpy as np
 from controversy.errors import InputError
 from controversy.generators.latent import Latent
 from controversy.models.probe import gradient_fault, require_gradients
-from controversy.objectives.objective import Goal
+from controversy.objectives.objective import Goal, Objective
+from controversy.objectives.opposed import Opposed
 from controversy.problem.canvas import Canvas
+from controversy.problem.ranks import LowRanks
+from controversy.problem.rewording import Rewording
 from controversy.problem.selection import Selection
 from controversy.problem.setup import Setup
 from controversy.problem.synthesis import Synthesis
+from controversy.search.assignment import Assignment
 from controversy.search.cma import CMA
 from controversy.search.evolution import Evolution
 from controversy.search.exchange import Exchange
 from controversy.search.gradient import Gradient
 from controversy.search.loop import Callback, Progress, Trace, climb
+from controversy.search.replacement import Replacement
 from controversy.spaces.protocol import runs
+from controversy.spaces.sentences import Sentences
 
 _MOST_PARAMETERS_TO_EVOLVE = 64
 
 
-def choose_search(setup: Setup, search: Any, count: int) -> Any:
+class Solution(NamedTuple):
+    """Bank rows or the stimuli themselves, the search's course, and what it knows about each."""
+
+    chosen: np.ndarray
+    history: list[Trace]
+    columns: Mapping[str, Sequence[Any]] = {}
+
+
+def choose_search(setup: Setup, objective: Objective, search: Any, count: int) -> Any:
     """Give the space's own search if none was named, and refuse one that cannot work."""
-    if search is None:
-        search = Exchange() if setup.selects else _continuous_default(setup, count)
+    offers, usual = _offers(setup, objective)
+    search = usual(setup, count) if search is None else search
     if isinstance(search, type) or not hasattr(search, "step"):
         raise InputError(f"{search!r} is not a search. Use one such as cv.Gradient().")
-    needs = getattr(search, "needs", None)
-    if needs and setup.selects != (needs == "pool"):
-        works = "Exchange" if setup.selects else "Gradient, Evolution or CMA"
+    if (needs := getattr(search, "needs", None)) and needs not in offers:
         raise InputError(
-            f"{type(search).__name__} cannot search a {type(setup.space).__name__}. Use {works}, "
-            "or leave the search out."
+            f"{type(search).__name__} cannot search a {type(setup.space).__name__} for "
+            f"{type(objective).__name__}. Use {', '.join(offers.values())}, or leave the "
+            "search out."
         )
     if needs == "gradient" and setup.stimuli is not None:
         require_gradients(setup.ensemble, setup.stimuli[:2])
         _require_gradient(setup.space)
     return search
+
+
+def _offers(setup: Setup, objective: Objective) -> tuple[dict[str, str], Callable[..., Any]]:
+    """Give what searches may need of this problem, with those searches, and the default's maker."""
+    opposed = isinstance(objective, Opposed)
+    if isinstance(setup.space, Sentences):
+        if not opposed:
+            raise InputError("Sentences are made for cv.Opposed(). Leave out the objective.")
+        return {"words": "Replacement"}, lambda *_: Replacement()
+    if setup.selects and opposed:
+        return {"costs": "Assignment"}, lambda *_: Assignment()
+    if setup.selects:
+        return {"pool": "Exchange"}, lambda *_: Exchange()
+    return {"gradient": "Gradient", "values": "Evolution or CMA"}, _continuous_default
 
 
 def _continuous_default(setup: Setup, count: int) -> CMA | Evolution | Gradient:
@@ -71,10 +98,14 @@ def solve(
     canvas: Canvas,
     retries: int,
     progress: Callback | None,
-) -> tuple[np.ndarray, list[Trace]]:
-    """Give `size` trials for each goal, in order: bank rows, or the stimuli themselves."""
+) -> Solution:
+    """Give `size` trials for each goal, in order."""
+    objective = goals[0].objective
+    if isinstance(objective, Opposed) and (setup.selects or isinstance(setup.space, Sentences)):
+        return _oppose(setup, objective.roles(setup.roster, size), search, progress)
     if not setup.selects:
-        return _synthesise(Synthesis(goals, setup, canvas, size, retries), search, progress)
+        whole = Synthesis(goals, setup, canvas, size, retries)
+        return Solution(*_synthesise(whole, search, progress))
     assert setup.constraints is not None
     rows: list[int] = []
     traces = []
@@ -88,7 +119,15 @@ def solve(
         (trials,), own = climb(search, selection, progress)
         rows += trials.ravel().tolist()
         traces += [dataclasses.replace(trace, part=part) for trace in own]
-    return np.array(rows), traces
+    return Solution(np.array(rows), traces)
+
+
+def _oppose(setup: Setup, roles: np.ndarray, search: Any, progress: Callback | None) -> Solution:
+    problem = LowRanks(setup, roles) if setup.selects else Rewording(setup, roles)
+    found, traces = climb(search, problem, progress)
+    chosen, (low, high) = np.ravel(found), np.array(setup.roster.names)[roles.T].tolist()
+    columns = {"lowered": low, "held": high} | problem.columns(chosen)
+    return Solution(chosen, [] if setup.selects else traces, columns)
 
 
 def _synthesise(

@@ -1,7 +1,7 @@
 """Figures as text, in the report and in the terminal alike."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -46,10 +46,18 @@ def summary(record: Mapping[str, Any]) -> str:
         )
     lines.append(f"  Random sets come from {settings['reference']}.")
     lines += [f"  {name}: {about}" for name, about in encoders(settings).items()]
-    if scores := [row["score"] for row in record["stimuli"] if "status" in row]:
+    if scores := [row["score"] for row in record["stimuli"] if "score" in row]:
         accepted = sum(row["status"] == "accepted" for row in record["stimuli"])
         lines.append(
             f"  {accepted} of {len(scores)} accepted, with scores from {min(scores):.3f} to "
             f"{max(scores):.3f}."
         )
-    return "\n".join(lines + [f"Note: {note}" for note in record["notes"]])
+    if "low_ranks" in record:
+        lines.append(
+            f"  The low ranks sum to {record['low_ranks']:.3f}, which is the least possible."
+        )
+    return with_notes(lines, record["notes"])
+
+
+def with_notes(lines: Sequence[str], notes: Sequence[str]) -> str:
+    return "\n".join([*lines, *(f"Note: {note}" for note in notes)])

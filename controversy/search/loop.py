@@ -34,6 +34,13 @@ class Progress:
 Callback = Callable[[Progress], None]
 
 
+def counting(
+    progress: Callback | None, label: str = "Running the networks"
+) -> Callable[[int, int], None] | None:
+    """Report work that has no figure, by how much is done of how much there is."""
+    return progress and (lambda done, total: progress(Progress(label, None, done, total)))
+
+
 def climb(
     search: Search, problem: Problem, progress: Callback | None = None
 ) -> tuple[list[PyTree], list[Trace]]:

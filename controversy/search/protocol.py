@@ -67,6 +67,25 @@ class Problem(Protocol):
         """Say whether fresh random numbers confirm that a refinement helped."""
 
 
+class Single:
+    """A base for problems with one stage, whose parts run until the search is done."""
+
+    surrogate = retry = None
+
+    @property
+    def parts(self) -> int:
+        return 1
+
+    def accepts(self, states: State, slot: int, history: Sequence[float]) -> bool:
+        return False
+
+    def saturated(self, state: State) -> bool:
+        return True
+
+    def improves(self, new: State, old: State) -> bool:
+        return True
+
+
 class Search(Protocol):
     """A pair of functions. The shared loop adds stages, batching, retirement and progress."""
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -40,6 +41,12 @@ class Rules(eqx.Module):
         chosen, allowed = trials.ravel(), jnp.asarray(self.allowed)
         if not self.replace:
             allowed = allowed.at[jnp.where(others, chosen, len(allowed))].set(False, mode="drop")
+        elif trials.shape[1] > 1:
+            # Stimuli may recur, but not within a trial, and no trial may be there twice.
+            own, rest = trials[place[0]], others.reshape(trials.shape)
+            shared = jnp.any(trials[:, None] == own[:, None], axis=2) | ~rest[place[0]]
+            closed = jnp.where(shared.all(axis=1, keepdims=True) & rest, trials, len(allowed))
+            allowed = allowed.at[closed].set(False, mode="drop")
         if self.quotas is not None:
             category, low, high = self.quotas
             counts = jnp.zeros(len(low), int).at[category[chosen]].add(others)
@@ -66,14 +73,15 @@ class Constraints:
     apart: float = 0.0
     tables: Sequence[np.ndarray] = ()
     categories: Sequence[str] = ()
+    slots: int = 1
 
     @classmethod
-    def none(cls, rows: int, count: int, replace: bool = False) -> Self:
-        """Allow any set, with repeats only if they are wanted or cannot be avoided."""
-        return cls(count, replace or count > rows, np.zeros(0, int), np.ones(rows, bool))
+    def none(cls, rows: int, count: int, slots: int = 1) -> Self:
+        """Allow any set, with repeats only if they cannot be avoided."""
+        return cls(count, count > rows, np.zeros(0, int), np.ones(rows, bool), slots=slots)
 
     @classmethod
-    def of(cls, bank: Bank, tables: Sequence[np.ndarray], count: int) -> Self:
+    def of(cls, bank: Bank, tables: Sequence[np.ndarray], count: int, slots: int = 1) -> Self:
         """Resolve a bank's constraints, and refuse those that no set can meet."""
         rows = len(tables[0])
         keep, exclude = (_resolve(bank, name, rows) for name in ("keep", "exclude"))
@@ -98,7 +106,9 @@ class Constraints:
         quotas, names = (
             (None, []) if bank.categories is None else _quotas(bank, keep, allowed, count)
         )
-        made = cls(count, bank.replace, keep, allowed, quotas, bank.apart, tables, names)
+        made = cls(count, bank.replace, keep, allowed, quotas, bank.apart, tables, names, slots)
+        if bank.replace and slots > 1:
+            made._require_distinct_trials()
         if bank.apart and len(close := np.argwhere(np.triu(made.clashes(keep), 1))):
             raise InputError(
                 f"The kept rows {keep[close[0, 0]]} and {keep[close[0, 1]]} are closer than "
@@ -124,6 +134,8 @@ class Constraints:
 
     def random(self, rng: np.random.Generator) -> Int[np.ndarray, " stimulus"]:
         """Draw a random set that meets the constraints. Kept rows come first."""
+        if self.replace and self.slots > 1:
+            return self._trials(rng)
         if not (len(self.keep) or self.quotas or self.apart):
             return rng.choice(self.usable, self.count, self.replace).astype(np.int32)
         for _ in range(_ATTEMPTS):
@@ -138,6 +150,27 @@ class Constraints:
     @functools.cached_property
     def usable(self) -> Rows:
         return np.flatnonzero(self.allowed)
+
+    def _require_distinct_trials(self) -> None:
+        if len(self.keep) or self.quotas:
+            raise InputError(
+                "Where stimuli recur across trials, only `exclude` can constrain them."
+            )
+        if (most := math.comb(len(self.usable), self.slots)) < self.count // self.slots:
+            raise InputError(
+                f"{len(self.usable)} stimuli make only {most} different trials. Lower the size, "
+                "and measure each trial more often with `repeats`."
+            )
+
+    def _trials(self, rng: np.random.Generator) -> Int[np.ndarray, " stimulus"]:
+        """Draw trials of different stimuli, and no trial twice if there are enough."""
+        wanted = self.count // self.slots
+        trials: dict[frozenset[int], list[int]] = {}
+        while len(trials) < min(wanted, math.comb(len(self.usable), self.slots)):
+            for own in rng.choice(self.usable, (wanted, self.slots)).tolist():
+                if len(set(own)) == self.slots:
+                    trials[frozenset(own)] = own
+        return np.resize(np.array(list(trials.values()), np.int32), self.count)
 
     def _attempt(self, rng: np.random.Generator) -> list[int] | None:
         """Fill the quotas' minimums and then the rest, from ever larger random offers."""

@@ -9,7 +9,7 @@ import numpy as np
 import controversy as cv
 from controversy.errors import InputError
 from controversy.files.images import listed_images
-from controversy.files.run import read_record
+from controversy.files.run import read_record, require_design
 from controversy.files.tables import read_column
 from controversy.models.stored import Stored
 
@@ -20,10 +20,7 @@ class Earlier:
     def __init__(self, folder: Path):
         self.folder, self.record = folder, read_record(folder)
         self.settings = self.record.get("settings", {})
-        if not (folder / "design.csv").is_file():
-            raise InputError(
-                f"{folder} has no design.csv. Name the folder that a design was saved to."
-            )
+        require_design(folder)
 
     @property
     def space(self) -> dict[str, Any]:
@@ -32,7 +29,17 @@ class Earlier:
         if "presentation" in space:
             frame = {"kind": "pixels", "size": space["size"], "channels": space["channels"]}
             return space["presentation"] | frame
+        if space.get("kind") == "Sentences":
+            return {"kind": "sentences"}
         return space | {"kind": "box"} if space.get("kind") == "Box" else {"kind": "bank"}
+
+    @property
+    def slots(self) -> int | None:
+        return (
+            len(self.record["stimuli"]) // self.settings["size"]
+            if "size" in self.settings
+            else None
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -52,6 +59,10 @@ class Earlier:
             listed = np.array(column("index", int))
         elif isinstance(space, cv.Box):
             listed = np.transpose([column(name, float) for name in space.names])
+        elif isinstance(space, cv.Sentences):
+            texts = {row["stimulus"]: row["text"] for row in self.record["stimuli"]}
+            listed = np.array(column("stimulus", texts.__getitem__))
+            return self._by_trial(listed, ensemble.response.slots)
         else:
             listed = np.array(column("file", str))
         listed = self._by_trial(listed, ensemble.response.slots)
@@ -59,7 +70,7 @@ class Earlier:
 
     def _by_trial(self, listed: np.ndarray, slots: int) -> np.ndarray:
         trials = self.folder / "trials.csv"
-        made = len(self.record["stimuli"]) // self.settings["size"] if self.settings else slots
+        made = self.slots or slots
         if made != slots:
             raise InputError(
                 f"The design's trials each hold {made} stimuli, but this response's hold {slots}. "

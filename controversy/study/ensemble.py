@@ -18,7 +18,7 @@ from controversy.spaces.bank import Rows, bank_rows
 from controversy.study.classes import read_labels
 from controversy.study.parts import KINDS, build, checked
 from controversy.study.schema import Study
-from controversy.study.sources import Sources, short_names, split_layers
+from controversy.study.sources import NGRAM, Sources, by_name, split_layers
 
 
 def build_ensemble(
@@ -29,9 +29,10 @@ def build_ensemble(
     # A mistake in the response should not wait for the networks to load.
     stated = build("response", table, sources) if "kind" in table else None
     encodes = bool(study.encoder or study.readout or getattr(stated, "reads_features", False))
+    chooses = table.get("kind", default_kind) == "choice" and table.get("options") != 3
     models: dict[str, Any] = {}
     brought = None
-    for name, loaded in _load(study, sources, encodes):
+    for name, loaded in _load(study, sources, encodes, chooses and study.sentences is not None):
         if isinstance(loaded, cv.Ensemble):
             brought, loaded = loaded, loaded.models
         own = loaded if isinstance(loaded, Mapping) else {name: loaded}
@@ -69,14 +70,16 @@ def load_model(
     return network(name, text) if is_network(name) else sources.load(name)
 
 
-def _load(study: Study, sources: Sources, encodes: bool) -> list[tuple[str, Any]]:
-    named = study.models
-    if isinstance(named, list):
-        named = dict(zip(short_names(named), named, strict=True))
+def _load(study: Study, sources: Sources, encodes: bool, scores: bool) -> list[tuple[str, Any]]:
+    named = by_name(study.models)
 
     def load(name: str, own: str | list[str]) -> Any:
         if isinstance(own, list):
             return cv.Instances(*(load(name, instance) for instance in own))
+        if scores and own.startswith("hf:") and "@" not in own and not study.encoder:
+            return cv.models.language(own.removeprefix("hf:"))
+        if (corpus := NGRAM.fullmatch(own)) is not None:
+            return cv.models.ngram(cv.read_lines(corpus[2]), int(corpus[1]))
         if (
             own.startswith("open_clip:")
             and "@" not in own

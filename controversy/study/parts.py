@@ -10,7 +10,7 @@ import optax
 
 import controversy as cv
 from controversy.errors import InputError, require_choice, require_number, unknown
-from controversy.study.sources import Sources, is_code
+from controversy.study.sources import DATA, Sources, is_code, names_a_file
 
 
 def _tournament(among: Any = None, classes: Any = None, accept: float = 0.85) -> cv.ClassPair:
@@ -48,6 +48,7 @@ KINDS: dict[str, dict[str, Callable[..., Any]]] = {
         "poisson": cv.Poisson,
         "categorical": cv.Categorical,
         "bernoulli": cv.Bernoulli,
+        "choice": cv.Choice,
         "geometry": cv.Geometry,
         "linear": cv.Linear,
     },
@@ -60,6 +61,7 @@ KINDS: dict[str, dict[str, Callable[..., Any]]] = {
         "diffusers": cv.generators.diffusers,
         "gratings": cv.generators.gratings,
         "shapes": cv.generators.shapes,
+        "sentences": cv.Sentences,
     },
     "objective": {
         "information": cv.InformationGain,
@@ -68,6 +70,8 @@ KINDS: dict[str, dict[str, Callable[..., Any]]] = {
         "bound": cv.ErrorBound,
         "classes": _tournament,
         "drive": cv.Drive,
+        "dissent": cv.Dissent,
+        "opposed": cv.Opposed,
         "pairwise-error": cv.PairwiseError,
         "decorrelation": cv.Decorrelation,
         "agreement": cv.Agreement,
@@ -79,15 +83,10 @@ KINDS: dict[str, dict[str, Callable[..., Any]]] = {
         "gradient": cv.Gradient,
         "evolution": cv.Evolution,
         "cma": cv.CMA,
+        "assignment": cv.Assignment,
+        "replacement": cv.Replacement,
     },
 }
-
-
-_DATA = ("noise", "pilot", "keep", "exclude", "categories", "embedding")
-
-
-def names_a_file(key: str, value: Any) -> bool:
-    return is_code(value) or (key in _DATA and isinstance(value, str) and value != "folders")
 
 
 def checked(
@@ -132,8 +131,10 @@ def build(role: str, table: Mapping[str, Any], sources: Sources) -> Any:
         options["presentation"] = cv.Presentation(**shown)
     checked(f"{kind} {role}", make, options, also=own)
     for key, value in options.items():
-        if names_a_file(key, value):
-            options[key] = (sources.data if key in (*_DATA, "generator") else sources.attribute)(
+        if kind == "sentences" and isinstance(value, str):  # A word may be all digits.
+            options[key] = sources.load(value)
+        elif names_a_file(key, value):
+            options[key] = (sources.data if key in (*DATA, "generator") else sources.attribute)(
                 value
             )
     if isinstance(name := options.get("optimiser"), str):

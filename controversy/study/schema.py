@@ -2,17 +2,47 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import pydantic
 
-from controversy.errors import InputError, unknown
+from controversy.errors import InputError, require_choice, unknown
+from controversy.files.run import require_design
+from controversy.study.sources import Sources, is_code, names_a_file
 
 
-class Study(pydantic.BaseModel):
-    """A whole request, as plain data. Each part is a table with a `kind` and its arguments."""
+class Request(pydantic.BaseModel):
+    """A whole request, as plain data."""
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    seed: int = 0
+
+    files: ClassVar[tuple[str, ...]] = ()
+    """The keys whose text names files or models."""
+
+    def as_data(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
+
+    def given(self, *keys: str) -> dict[str, Any]:
+        """Give those of some keys that were set, so that a verb's own defaults hold."""
+        return self.model_dump(include=set(keys), exclude_none=True)
+
+    def anchored(self, sources: Sources) -> Self:
+        """Give the same request with absolute paths."""
+
+        def anchor(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: anchor(own) for name, own in value.items()}
+            if isinstance(value, list):
+                return list(map(anchor, value))
+            return sources.anchor(value) if isinstance(value, str) else value
+
+        return self.model_copy(update={key: anchor(getattr(self, key)) for key in self.files})
+
+
+class Study(Request):
+    """A design. Each part is a table with a `kind` and its arguments."""
 
     task: Literal["design", "recover"] = "design"
     models: list[str] | dict[str, str | list[str]]
@@ -33,7 +63,6 @@ class Study(pydantic.BaseModel):
     retries: int = 2
     design: str | None = None
     size: int | None = None
-    seed: int = 0
     precision: float = 0.005
     encoder: dict[str, Any] = {}
     readout: dict[str, Any] = {}
@@ -42,23 +71,91 @@ class Study(pydantic.BaseModel):
     objective: dict[str, Any] = {}
     search: dict[str, Any] = {}
 
-    def as_data(self) -> dict[str, Any]:
-        return self.model_dump(exclude_defaults=True)
+    files = (
+        *("models", "images", "sentences", "design", "pilot", "pilot_rows", "labels"),
+        *("examples", "start"),
+    )
+
+    def anchored(self, sources: Sources) -> Self:
+        if self.design is not None:
+            require_design(sources.base / Path(self.design).expanduser())
+        changes = {
+            role: {
+                k: sources.anchor(v) if names_a_file(k, v) else v
+                for k, v in getattr(self, role).items()
+            }
+            for role in ("response", "space", "objective", "search")
+        }
+        changes["penalties"] = {
+            sources.anchor(k) if is_code(k) else k: v for k, v in self.penalties.items()
+        }
+        library, _, folder = str(self.space.get("kind")).partition(":")
+        if library == "diffusers" and (sources.base / folder).is_dir():
+            changes["space"]["kind"] = f"diffusers:{sources.anchor(folder)}"
+        return super().anchored(sources).model_copy(update=changes)
 
 
-def parse(data: dict[str, Any]) -> Study:
+class AroundImage(Request):
+    image: str
+    pixels: int | list[int] | None = None
+    grey: bool = False
+    encoder: dict[str, Any] = {}
+
+
+class MadStudy(AroundImage):
+    task: Literal["mad"]
+    metrics: list[str] | dict[str, str] = ["mse", "ssim"]
+    levels: float | list[float] | None = None
+    inequality: bool | None = None
+    steps: int | None = None
+
+    files = ("image",)
+
+    def anchored(self, sources: Sources) -> Self:
+        def anchor(name: str) -> str:
+            return sources.anchor(name) if ":" in name else name
+
+        named = self.metrics
+        metrics = (
+            list(map(anchor, named))
+            if isinstance(named, list)
+            else dict(zip(named, map(anchor, named.values()), strict=True))
+        )
+        return super().anchored(sources).model_copy(update={"metrics": metrics})
+
+
+class DistortStudy(AroundImage):
+    task: Literal["distort"]
+    models: list[str] | dict[str, str]
+    kinds: list[str] | None = None
+    amplitude: float | None = None
+    floor: float | None = None
+
+    files = ("image", "models")
+
+
+_TASKS: dict[str, type[Request]] = {
+    "design": Study,
+    "recover": Study,
+    "mad": MadStudy,
+    "distort": DistortStudy,
+}
+
+
+def parse(data: dict[str, Any]) -> Request:
+    require_choice("task", task := data.get("task", "design"), _TASKS)
+    schema = _TASKS[task]
     for key in data:
-        if key not in Study.model_fields:
-            raise unknown("study key", key, Study.model_fields)
+        if key not in schema.model_fields:
+            raise unknown("study key", key, schema.model_fields)
     try:
-        return Study(**data)
+        return schema(**data)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         key = str(first["loc"][0])
         if key not in data:
-            raise InputError(
-                f'The study has no `{key}`. Add, say, {key} = ["a.npy", "b.npy"].'
-            ) from None
+            example = '["a.npy", "b.npy"]' if key == "models" else '"FILE"'
+            raise InputError(f"The study has no `{key}`. Add, say, {key} = {example}.") from None
         advice = ' Write a table, with kind = "...".' if first["type"] == "dict_type" else ""
         raise InputError(f"Study key `{key}` is {data[key]!r}. {first['msg']}.{advice}") from None
 
@@ -70,7 +167,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
 
 
-def read_study(path: Path) -> Study:
+def read_study(path: Path) -> Request:
     table = read_toml(path)
     try:
         return parse(table)

@@ -19,6 +19,10 @@ from controversy.files.images import read_images
 from controversy.files.lines import read_lines
 from controversy.models.named import is_network
 
+DATA = ("noise", "pilot", "keep", "exclude", "categories", "embedding", "vocabulary", "ban")
+"""The settings of a part that may be files."""
+
+NGRAM = re.compile(r"(\d)gram:(.+)")
 _KEYED = re.compile(r"(.*\.(?:py|np[yz])):([^\\]+)", re.IGNORECASE)
 
 
@@ -32,6 +36,8 @@ class Sources:
 
     def anchor(self, name: str) -> str:
         """Check that a named file exists, and give a name that works from any folder."""
+        if (corpus := NGRAM.fullmatch(name)) is not None:
+            return f"{corpus[1]}gram:{self.anchor(corpus[2])}"
         if is_network(name):
             library, _, own = name.partition(":")
             local = library == "hf" and (self.base / own.partition("@")[0]).is_dir()
@@ -112,12 +118,22 @@ def is_code(name: Any) -> bool:
     return isinstance(name, str) and ".py:" in name
 
 
+def names_a_file(key: str, value: Any) -> bool:
+    return is_code(value) or (key in DATA and isinstance(value, str) and value != "folders")
+
+
+def by_name(given: list[str] | dict[str, Any]) -> dict[str, Any]:
+    return dict(zip(short_names(given), given, strict=True)) if isinstance(given, list) else given
+
+
 def short_names(names: list[str]) -> list[str]:
     """Name models by their stem or key, with as much of the path as it takes to differ."""
 
     def forms(name: str) -> list[str]:
         if is_network(name):
             return [name.partition(":")[2], name, name]
+        if (corpus := NGRAM.fullmatch(name)) is not None:
+            return [f"{corpus[1]}gram", f"{corpus[1]}gram:{Path(corpus[2]).stem}", name]
         path, key = _split(name)
         own = f"{path.stem}:{key}" if key else path.stem
         return [key or own, own, f"{path.parent.name}/{own}"]

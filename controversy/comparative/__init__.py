@@ -1,0 +1,1 @@
+"""Comparative designs around one image: MAD competition and local distortions."""

@@ -1,0 +1,175 @@
+"""A model's sensitivity around one image, as products with J'J. No matrix is formed."""
+
+import dataclasses
+import functools
+import itertools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from scipy import optimize
+from scipy.sparse import linalg
+
+from controversy.errors import InputError
+from controversy.models.model import Model
+
+Direction = Float[np.ndarray, " pixel"]
+_Linear = Callable[[Any], Any]
+
+_LANCZOS_VECTORS = 12
+_MOST_ITERATIONS = 300
+_RACERS = 8
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fisher:
+    """The Fisher information of a model's output under unit Gaussian noise.
+
+    Attributes:
+        product: From a change of the image, J'J times it.
+        start: Where iterations begin.
+        tolerance: The residual at which an eigenvector counts as found, over the top eigenvalue.
+    """
+
+    product: Callable[[Direction], Direction]
+    start: Direction
+    tolerance: float
+
+    @functools.cached_property
+    def top(self) -> tuple[float, Direction]:
+        """The largest eigenvalue and its vector: the most noticeable distortion."""
+        return self._largest(self.product, self.tolerance)
+
+    def bottom(self) -> Direction:
+        """Give the least noticeable distortion. Where there are many, it is one of them."""
+        # Reflected, so that the stop is relative to the top eigenvalue, and not to one near zero.
+        return self._largest(lambda v: v - self.product(v) / self.top[0], self.tolerance / 10)[1]
+
+    def floored(self, floor: float) -> Callable[[Direction], Direction]:
+        """Give the product at a top eigenvalue of 1, plus `floor` in every direction."""
+        return lambda v: self.product(v) / self.top[0] + floor * np.ravel(v)
+
+    def _largest(self, product: _Linear, tolerance: float) -> tuple[float, Direction]:
+        size = len(self.start)
+        values, vectors = linalg.eigsh(
+            _operator(product, size),
+            1,
+            which="LA",
+            v0=self.start,
+            ncv=min(size, _LANCZOS_VECTORS),
+            tol=tolerance,
+        )
+        return float(values[0]), vectors[:, 0]
+
+
+def fisher(
+    model: Model, image: np.ndarray, start: Direction, tolerance: float, tick: Callable[[], None]
+) -> Fisher:
+    """Linearise a model once, so that a product costs one pass each way."""
+    if model.runs == "numpy":
+        raise InputError("It is a black box, so it has no gradient. Write it in JAX or PyTorch.")
+    batch = jnp.asarray(image[None])
+    both_ways = (_through_torch if model.runs == "torch" else _in_jax)(model, batch)
+
+    def product(direction: Direction) -> Direction:
+        tick()
+        change = jnp.asarray(np.reshape(direction, batch.shape), batch.dtype)
+        return np.asarray(both_ways(change), np.float64).ravel()
+
+    first = product(start)
+    if not (np.isfinite(first).all() and first.any()):
+        raise InputError(
+            "It has no gradient at this image: its derivative is zero or not finite. Remove any "
+            "detach, rounding or threshold from it, or try another image."
+        )
+    return Fisher(product, start, tolerance)
+
+
+def _in_jax(model: Model, batch: Array) -> _Linear:
+    return eqx.Partial(_there_and_back, *eqx.filter_jit(_linearised)(model, batch))
+
+
+def _linearised(function: _Linear, point: Any) -> tuple[Any, _Linear]:
+    """Give a JAX function's Jacobian product, with the shape of a change that it takes."""
+    _, push = jax.linearize(lambda own: jax.tree.map(_real, function(own)), point)
+    return push, point
+
+
+def _real(array: Array) -> Array:
+    return array.astype(float)
+
+
+@eqx.filter_jit
+def _there_and_back(push: _Linear, point: Any, change: Any) -> Any:
+    return jax.linear_transpose(push, point)(push(change))[0]
+
+
+def _through_torch(model: Model, batch: Array) -> _Linear:
+    """Chain the input's preparation, the network and the head. Only the network is not JAX's."""
+    prepare: Any = model.input or _real
+    tapped = hasattr(model.apply, "network")
+    prepared, push_in = jax.linearize(prepare, batch)
+    output, push, pull = (model.apply.network if tapped else model.apply).linearised(prepared)
+    head = _linearised(lambda own: model.finish((own, None) if tapped else own), output)
+    pull_in = jax.jit(jax.linear_transpose(push_in, batch))
+    return lambda change: pull_in(pull(_there_and_back(*head, push(push_in(change)))))[0]
+
+
+def _operator(product: _Linear, size: int) -> linalg.LinearOperator:
+    return linalg.LinearOperator((size, size), lambda v: product(np.ravel(v)), dtype=float)
+
+
+def apart(sees: Fisher, blind: Fisher, floor: float) -> tuple[float, Direction]:
+    """Maximise one floored sensitivity over another: a generalised eigenproblem, by LOBPCG."""
+    first, second = (_operator(own.floored(floor), len(own.start)) for own in (sees, blind))
+    start = sees.top[1] + 0.01 * sees.start / np.linalg.norm(sees.start)
+    # LOBPCG's residual is absolute, and grows with the eigenvalue, which 1 / floor bounds.
+    tolerance = 30 * sees.tolerance * (start @ (first @ start)) / (start @ (second @ start))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        values, vectors = linalg.lobpcg(
+            first, start[:, None], second, tol=tolerance * floor**0.5, maxiter=_MOST_ITERATIONS
+        )
+    return float(values[0]), vectors[:, 0] / np.linalg.norm(vectors)
+
+
+def principal(each: Sequence[Fisher], floor: float) -> Float[np.ndarray, "2 pixel"]:
+    """Find the two directions whose log ratio of sensitivities varies most over the models."""
+    products, tops = [own.floored(floor) for own in each], [own.top[1] for own in each]
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        pair = flat.reshape(2, -1)
+        moved = np.array([[product(own) for product in products] for own in pair])
+        powers = np.einsum("dmp,dp->dm", moved, pair)
+        ratios = np.log(powers[0] / powers[1]) / 2
+        ratios -= ratios.mean()
+        slopes = np.einsum("dm,dmp->dp", [[2], [-2]] * ratios / powers, moved)
+        return -ratios @ ratios, -slopes.ravel()
+
+    def descend(start: np.ndarray, most: int) -> Any:
+        limits = {"maxfun": most, "ftol": each[0].tolerance / 10, "gtol": 0}
+        return optimize.minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=limits)
+
+    # A local optimum sets some models against the rest. Such splits race, and half drop out.
+    noise = [[0.1], [-0.1]] * each[0].start / np.linalg.norm(each[0].start)
+    groups = (
+        own
+        for size in range(1, len(each))
+        for own in itertools.combinations(range(len(each)), size)
+    )
+    splits = [
+        np.isin(range(len(each)), own) for own in itertools.islice(groups, max(_RACERS, len(each)))
+    ]
+    starts = [
+        np.array([own, ~own]) @ np.array(tops) + noise for own in splits[: 2 ** (len(each) - 1) - 1]
+    ]
+    for most in (8 * 2**heat for heat in itertools.count()):
+        heats = sorted((descend(start, most) for start in starts), key=lambda own: own.fun)
+        if len(starts := [own.x for own in heats[: (len(heats) + 1) // 2]]) == 1:
+            break
+    pair = descend(starts[0], _MOST_ITERATIONS).x.reshape(2, -1)
+    return pair / np.linalg.norm(pair, axis=1, keepdims=True)
