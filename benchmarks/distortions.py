@@ -19,19 +19,21 @@ from plenoptic._synthesize import eigendistortion
 import controversy as cv
 
 SIDE = 96
+TOLERANCE = 0.03
+"""Thirty times our default, so that power iteration has a chance of reaching the same accuracy."""
 
 
 class Enough(Exception):
     pass
 
 
-def race(name: str, module: torch.nn.Module, photo: np.ndarray) -> None:
+def race(name: str, module: torch.nn.Module, photo: np.ndarray, tolerance: float) -> None:
     picture = np.asarray(ImageOps.fit(Image.fromarray(photo), (SIDE, SIDE)))
     image = torch.tensor(picture / 255).float().permute(2, 0, 1)[None]
     model = {name: cv.models.torch(module)}
-    cold = seconds(lambda: cv.distort(picture, model))
+    cold = seconds(lambda: cv.distort(picture, model, tolerance=tolerance))
     start = time.perf_counter()
-    found = cv.distort(picture, model)
+    found = cv.distort(picture, model, tolerance=tolerance)
     ours = time.perf_counter() - start
 
     def quotient(direction: np.ndarray) -> float:
@@ -44,7 +46,7 @@ def race(name: str, module: torch.nn.Module, photo: np.ndarray) -> None:
         eigendistortion._fisher_info_matrix_eigenvalue,
     )
     times, ends = [], []
-    for shift, reached in ((0.0, lambda v: v >= top * (1 - 1e-5)), (top, lambda v: v <= bottom)):
+    for shift, reached in ((0.0, lambda v: v >= top * (1 - 1e-4)), (top, lambda v: v <= bottom)):
         values = []
 
         def watched(*arguments, values=values, reached=reached):
@@ -73,5 +75,6 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     whole = timm.create_model(RESNETS[0], pretrained=True).eval().requires_grad_(False)
     stages = list(whole.children())
-    race("stage 1", torch.nn.Sequential(*stages[:5]).eval(), skimage.data.coffee())
-    race("stage 3", torch.nn.Sequential(*stages[:7]).eval(), skimage.data.chelsea())
+    for name, depth, photo in (("stage 1", 5, "coffee"), ("stage 3", 7, "chelsea")):
+        module = torch.nn.Sequential(*stages[:depth]).eval()
+        race(name, module, getattr(skimage.data, photo)(), TOLERANCE)

@@ -96,7 +96,7 @@ def race(photo: np.ndarray) -> None:
     ours = np.median([seconds(lambda: cv.mad(grey, search=cv.LevelSet(steps))) for _ in range(3)])
     print(f"plenoptic {ratios.round(3)} in {spent.sum():.1f} s")
     print(
-        f"ours      {np.round(reached, 3)} in {ours:.2f} s ({steps} steps): {spent.sum() / ours:.0f}x"
+        f"ours      {np.round(reached, 3)}, {ours:.2f} s, {steps} steps: {spent.sum() / ours:.0f}x"
     )
     default = np.round(usual.scores["varied_ratio"], 3)
     print(f"default   {default} in {cold:.1f} s with compilation: {spent.sum() / cold:.1f}x")

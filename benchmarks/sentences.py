@@ -52,9 +52,7 @@ def race(ours: dict, plain: dict, size: int) -> None:
         ensemble, search = cv.Ensemble(models, cv.Choice()), cv.Replacement(steps=1)
         designs.append(cv.design(ensemble, cv.Sentences(NATURAL), size=size, search=search))
         spent.append(time.perf_counter() - start)
-    print(
-        f"{' and '.join(ours)}: {spent[0]:.1f} s against {spent[1]:.1f} s, {spent[1] / spent[0]:.1f}x"
-    )
+    print(f"{[*ours]}: {spent[0]:.1f} s against {spent[1]:.1f} s, {spent[1] / spent[0]:.1f}x")
     print("  the same sentences:", designs[0].scores["text"] == designs[1].scores["text"])
     for row in designs[0].table():
         both = np.array([row["text"], row["start"]])
@@ -67,7 +65,10 @@ if __name__ == "__main__":
     NAMES["gpt2"] = "openai-community/gpt2"
     ours = {short: cv.models.language(name) for short, name in NAMES.items()}
     plain = {own: cv.models.black_box(OneAtATime(NAMES[own], model)) for own, model in ours.items()}
-    toy = {"a": cv.models.ngram(NATURAL), "b": cv.models.ngram(NATURAL[:1], 1)}
+    toy = {
+        "a": lambda text: np.char.count(text, "t") / 1,
+        "b": lambda text: np.char.count(text, "e") / 1,
+    }
     cv.design(cv.Ensemble(toy, cv.Choice()), cv.Sentences(NATURAL), size=1)  # Compiles for both.
     for pair in (("distilgpt2", "gpt2"), ("distilgpt2", "distilbert")):
         race(*({name: each[name] for name in pair} for each in (ours, plain)), 1)

@@ -8,12 +8,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
 from controversy.errors import InputError, require_choice, require_number
 
 Output = Literal["features", "logits", "probabilities", "rates", "rdm"]
-Predictions = Sequence[Float[ArrayLike, "stimulus ..."]]
+Predictions = Sequence[Shaped[ArrayLike, "stimulus ..."]]
 """One array for each source. Widths may differ."""
 
 

@@ -43,6 +43,4 @@ if __name__ == "__main__":
         start = time.perf_counter()
         design = cv.design(ensemble, size=size)
         spent, plain = time.perf_counter() - start, recovery(design.indices.reshape(-1, 3))[-1]
-        print(
-            f"{size} chosen: {plain:.1%} plainly, {design.recovery.accuracy:.1%} reported, {spent:.0f} s"
-        )
+        print(f"{size} chosen in {spent:.0f} s: {plain:.1%} plainly; {design.recovery}")

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from controversy.analysis.settings import settings_of
 from controversy.api.saving import Contents, Saved
@@ -169,7 +170,9 @@ def distort(
     for name, model in runnable.items():
         with blame(name, advice="It must be differentiable twice over, in its backward pass."):
             each[name] = fisher(model, point, start, tolerance, tick)
-    found = distortions.find(each, kinds, floor)
+    # The solvers' idle threads would otherwise spin on the cores that the models need.
+    with threadpool_limits(1, "blas"):
+        found = distortions.find(each, kinds, floor)
     about = {name: model.about for name, model in runnable.items() if model.about}
     settings: dict[str, Any] = {"task": "distort", "kinds": kinds, "encoders": about or None}
     settings |= {"amplitude": amplitude, "floor": floor, "tolerance": tolerance, "seed": seed}

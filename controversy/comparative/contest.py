@@ -135,7 +135,8 @@ class Contest(Single):
                 _cross(functools.partial(drift, exact, direction))
         if best()[0] > TOLERANCE / 5 and False in nearest:
             # Where few pixels carry the distortion their steps are coarse. Faint noise fills in.
-            _cross(functools.partial(drift, nearest[False][1], rng.normal(size=image.shape)))
+            noise = rng.normal(size=image.shape) / (1 + np.abs(distortion))
+            _cross(functools.partial(drift, nearest[False][1], noise))
         return best()[1]
 
 

@@ -155,7 +155,7 @@ def principal(each: Sequence[Fisher], floor: float) -> Float[np.ndarray, "2 pixe
         return optimize.minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=limits)
 
     # A local optimum sets some models against the rest. Such splits race, and half drop out.
-    noise = [[0.1], [-0.1]] * each[0].start / np.linalg.norm(each[0].start)
+    noise = np.outer([0.1, -0.1], each[0].start) / np.linalg.norm(each[0].start)
     groups = (
         own
         for size in range(1, len(each))

@@ -1,6 +1,7 @@
 """Choices among the stimuli of a trial: the better of two, or the odd one of three."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -117,8 +118,15 @@ class Choice(eqx.Module):
         return self.answers.simulate(stats, roster, key, draws)
 
     def distances(self, roster: Roster, logits: Logits) -> Float[Array, "trial pair"]:
-        first, second = (self.natural(logits)[:, own] for own in roster.rival_members)
-        return self.answers.bhattacharyya(first, second)
+        """Give each trial's Bhattacharyya distances between rivals."""
+        # Option by option: on a CPU, XLA is several times slower over so short an axis.
+        options = jnp.unstack(logits, axis=2)
+        top = functools.reduce(jnp.maximum, options)
+        odds = [jnp.exp(own - top) for own in options]
+        scale, (first, second) = (1 - self.lapse) / sum(odds), roster.rival_members
+        roots = [jnp.sqrt(own * scale + (self.lapse / len(odds) + 1e-30)) for own in odds]
+        overlap = sum(own[:, first] * own[:, second] for own in roots)
+        return self.answers.measurements * jnp.maximum(-jnp.log(overlap), 0)
 
     def joint_bhattacharyya(self, roster: Roster) -> Statistic:
         return self.over_trials(roster, eqx.Partial(self.distances, roster), total=True)
@@ -180,7 +188,7 @@ class _Summed(_Each):
         return others + self.summarise(rows, new[None], weights[place[0], None])
 
     def work(self, stimuli: int) -> float:
-        return 10 * len(self.source.roster.hypothesis) ** 2
+        return 30 * len(self.source.roster.hypothesis) ** 2
 
 
 class _SummedPooled(_Summed):

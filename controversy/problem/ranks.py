@@ -31,7 +31,7 @@ class LowRanks(Single):
 
     @functools.cached_property
     def ranks(self) -> Float[np.ndarray, "model row"]:
-        """Each row's place from the lowest score, over the number of rows. Ties share their mean."""
+        """Each row's place from the lowest score, over their number. Ties share their mean."""
         from scipy.stats import rankdata
 
         each = rankdata([np.ravel(table) for table in self.setup.tables], axis=1)
