@@ -105,5 +105,6 @@ def race(photo: np.ndarray) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     describe_machine("torch", "plenoptic")
+    np.set_printoptions(suppress=True)
     race(PHOTOS["coffee"])
     drifts()

@@ -53,13 +53,14 @@ def ssim_distance(reference: Picture, image: Picture) -> Float[Array, ""]:
 
 
 def _filtered(planes: Array) -> Array:
-    for axis in (-2, -1):
+    # As one long row, since XLA only then vectorises the shifts. What wraps round is cut off.
+    flat: Any = planes.ravel()
+    margin = len(_TAPS) - 1
+    for stride in (planes.shape[-1], 1):
         # The barrier keeps XLA from merging two passes of 11 taps into one of 121.
-        planes = jax.lax.optimization_barrier(planes)
-        count = planes.shape[axis] - len(_TAPS) + 1
-        shifted = (jax.lax.slice_in_dim(planes, i, i + count, axis=axis) for i in range(len(_TAPS)))
-        planes = functools.reduce(jnp.add, map(jnp.multiply, _TAPS, shifted))
-    return jax.lax.optimization_barrier(planes)
+        flat = jax.lax.optimization_barrier(jnp.pad(flat, (0, margin * stride)))
+        flat = sum(tap * flat[i * stride :][: planes.size] for i, tap in enumerate(_TAPS))
+    return jax.lax.optimization_barrier(flat).reshape(planes.shape)[..., :-margin, :-margin]
 
 
 def _blur(planes: Array) -> Array:

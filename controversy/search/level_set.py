@@ -14,6 +14,9 @@ from controversy.search.protocol import State
 
 _CORRECTIONS = 3
 _MOMENTUM = 0.7
+_COARSE = 4.0
+"""Extra stride for smooth changes, which perceptual metrics barely notice."""
+
 _DRIFT = 0.3
 """How far the held function may stray at first, as a share of its level."""
 
@@ -84,7 +87,9 @@ def _update(search: LevelSet, state: State, at: Any) -> State:
     stride = jnp.minimum(stride * jnp.where(strayed, 0.7, 1.2), search.rate * left)
     rate = at.unit * stride
     scale = scaling(power)
-    wanted, back = x + rate * scale * velocity, scale * held
+    move = scale * velocity
+    move += _COARSE * left * _smoothed(move * free)
+    wanted, back = x + rate * move, scale * held
 
     def correct(_: Any, amount: Array) -> Array:
         moved = wanted - amount * back
@@ -96,3 +101,9 @@ def _update(search: LevelSet, state: State, at: Any) -> State:
     done = state.step + 1 >= search.steps
     memory = (velocity, power, multiplier, stride)
     return State(state.part, state.step + 1, moved, at.value, at.figure[None], done, memory)
+
+
+def _smoothed(image: Array) -> Array:
+    height, width, channels = image.shape
+    coarse = jax.image.resize(image, (-(-height // 8), -(-width // 8), channels), "linear")
+    return jax.image.resize(coarse, image.shape, "linear")
