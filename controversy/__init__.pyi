@@ -7,10 +7,17 @@ from .api.comparative import Distorted as Distorted
 from .api.comparative import Mad as Mad
 from .api.comparative import distort as distort
 from .api.comparative import mad as mad
+from .api.compare import Comparison as Comparison
+from .api.compare import compare as compare
 from .api.design import Design as Design
 from .api.design import design as design
 from .api.design import evaluate as evaluate
+from .api.export import Export as Export
+from .api.export import export as export
+from .api.power import Power as Power
+from .api.power import power as power
 from .api.recover import recover as recover
+from .api.rounds import Rounds as Rounds
 from .classify import calibrated as calibrated
 from .classify import classifiers as classifiers
 from .classify import zero_shot as zero_shot
@@ -27,6 +34,7 @@ from .models.ensemble import Ensemble as Ensemble
 from .models.hypotheses import Instances as Instances
 from .models.hypotheses import Layers as Layers
 from .models.hypotheses import Parametric as Parametric
+from .models.trainable import Trainable as Trainable
 from .objectives.bound import ErrorBound as ErrorBound
 from .objectives.class_pair import ClassPair as ClassPair
 from .objectives.decorrelation import Agreement as Agreement
@@ -39,8 +47,10 @@ from .objectives.drive import Drive as Drive
 from .objectives.information import InformationGain as InformationGain
 from .objectives.objective import Objective as Objective
 from .objectives.opposed import Opposed as Opposed
+from .objectives.ordering import Ordering as Ordering
 from .objectives.pairwise_error import PairwiseError as PairwiseError
 from .objectives.recovery import Recovery as Recovery
+from .planning.noise import Ceiling as Ceiling
 from .responses.bernoulli import Bernoulli as Bernoulli
 from .responses.categorical import Categorical as Categorical
 from .responses.gaussian import Gaussian as Gaussian

@@ -4,7 +4,6 @@ A metric is a JAX function of the reference and an image, each `[height, width, 
 to 1, that gives one number. `torch` and `features` make metrics out of networks.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 

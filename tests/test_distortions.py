@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
-from scipy import linalg, optimize
+from scipy import linalg, ndimage, optimize
 
 import controversy as cv
 from controversy.cli.main import main
@@ -59,6 +59,17 @@ def test_pairs_are_the_extreme_generalised_eigenvectors(width):
         )
 
     assert change("a") > 3 * change("b")
+
+
+def test_models_that_share_their_top_direction():
+    def blur(sigma):
+        weights = ndimage.gaussian_filter(np.eye(30).reshape(30, 5, 6), (0, sigma, sigma))
+        return lambda images: images.reshape(len(images), -1) @ weights.reshape(30, 30)
+
+    first, second = (floored(dense(blur(sigma))) for sigma in (0.5, 1.0))
+    own = cv.distort(PICTURE, {"fine": blur(0.5), "coarse": blur(1.0)}).directions[0].ravel()
+    best = linalg.eigvalsh(first, second)[-1]
+    assert own @ first @ own / (own @ second @ own) == pytest.approx(best, rel=0.01)
 
 
 def test_principal_distortions_match_a_dense_search_from_many_starts():

@@ -89,6 +89,18 @@ def test_an_inequality_never_moves_the_held_metric_with_the_other():
     assert row["held_ratio"] < 0.9 or row["varied_ratio"] > 2
 
 
+def test_an_inequality_is_no_worse_than_the_equality():
+    equal, relaxed = (cv.mad(GREY, inequality=own, search=QUICK) for own in (False, True))
+    gains = np.subtract(relaxed.scores["varied_ratio"], equal.scores["varied_ratio"]) * [
+        -1,
+        1,
+        -1,
+        1,
+    ]
+    assert relaxed.status == "complete"
+    assert min(gains) > -0.02
+
+
 def test_three_metrics_compete_pair_by_pair_and_torch_joins():
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)

@@ -170,6 +170,8 @@ def _columns(setup: Setup, own: Profile, chosen: np.ndarray) -> dict[str, Sequen
     if setup.selects and (names := setup.space.names):
         column = "source" if hasattr(setup.space.stimuli, "picture") else "text"
         columns[column] = [names[row] for row in chosen]
+    elif ids := [them for e in setup.ensemble.entries if (them := getattr(e.model, "ids", None))]:
+        columns["source"] = [ids[0][row] for row in chosen]
     if setup.constraints is not None and (quotas := setup.constraints.quotas):
         columns["category"] = [setup.constraints.categories[i] for i in quotas.category[chosen]]
     if chosen.dtype.kind == "U":
@@ -204,6 +206,8 @@ def _settings(setup: Setup, objective: Objective, count: int) -> dict[str, Any]:
         "space": space,
         "size": count // setup.response.slots,
         "reference": setup.reference,
+        "width": setup.width,
+        "bank": len(setup.tables[0]) if setup.selects else None,
         "inseparable": [[roster.names[a], roster.names[b]] for a, b in roster.inseparable],
         "most_information": -sum(prior * math.log(prior) for prior in roster.priors),
         "seed": setup.seed,
@@ -238,10 +242,15 @@ def _notes(setup: Setup, scores: Mapping[str, Sequence[Any]]) -> list[str]:
         sd = np.median(setup.response.noise)
         notes.append(f"The median channel's noise SD is {sd:.3g}, in the pilot's units.")
     if missed := list(scores.get("status", ())).count("missed"):
+        advice = "More steps or retries, a freer space, a looser bound or a larger bank"
+        advice = "More candidates, steps or vocabulary" if "start" in scores else advice
         notes.append(
             f"{missed} of {len(scores['status'])} stimuli missed their target, and are marked so. "
-            "More steps or retries, a freer space, a looser bound or a larger bank may reach it."
+            f"{advice} may reach it."
         )
+    trials, pairs = len(scores.get("lowered", ())) // 2, np.triu(setup.roster.rivals).sum()
+    if 0 < trials < pairs:
+        notes.append(f"Only {trials} of the {pairs} pairs of models have a trial. Raise the size.")
     if fragile := list(scores.get("status", ())).count("fragile"):
         notes.append(
             f"{fragile} of {len(scores['status'])} stimuli fall below their target once a screen "

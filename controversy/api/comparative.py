@@ -42,8 +42,15 @@ class Mad(Competition, Saved):
         starts = zip(self.start_scores, self.starts, strict=True)
         files |= {row["file"]: png(start) for row, start in starts}
         files |= {"reference.png": png(self.reference), "report.html": comparative.mad_page(self)}
-        extra = {"starts": self.start_scores, "summary": comparative.mad_summary(self)}
+        extra = {"slots": 2, "starts": self.start_scores, "summary": comparative.mad_summary(self)}
         return files, _record(self) | extra
+
+    @property
+    def preferences(self) -> dict[str, np.ndarray]:
+        """Each metric as a model for `cv.Choice`, for use in `cv.compare`."""
+        from controversy.api.shown import Listing
+
+        return Listing.of(self).metrics()
 
 
 class Distorted(distortions.Distortions, Saved):
@@ -107,6 +114,7 @@ def mad(
         raise InputError(f"{type(search).__name__} cannot hold a metric. Use cv.LevelSet().")
     fields = compete(_picture(image), named, each, inequality, search, seed, progress)
     settings = {"task": "mad", "metrics": list(named), "levels": each, "inequality": inequality}
+    settings["signs"] = fields.pop("signs")
     return Mad(**fields, settings=settings | {"search": settings_of(search), "seed": seed})
 
 
@@ -168,7 +176,7 @@ def distort(
 
     start, each = rng.normal(size=picture.size), {}
     for name, model in runnable.items():
-        with blame(name, advice="It must be differentiable twice over, in its backward pass."):
+        with blame(name, advice="Its backward pass must have a gradient of its own."):
             each[name] = fisher(model, point, start, tolerance, tick)
     # The solvers' idle threads would otherwise spin on the cores that the models need.
     with threadpool_limits(1, "blas"):

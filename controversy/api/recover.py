@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from controversy.analysis.assess import assess
 from controversy.analysis.experiments import show_chosen
 from controversy.analysis.recovery import Estimate
@@ -12,7 +14,7 @@ from controversy.errors import InputError
 from controversy.models.ensemble import Ensemble
 from controversy.objectives.objective import Objective
 from controversy.objectives.recovery import Recovery
-from controversy.problem.setup import as_stimuli, prepare
+from controversy.problem.setup import Setup, as_stimuli, prepare
 from controversy.responses.independent import Score
 from controversy.spaces.bank import Bank, bank_rows
 
@@ -61,6 +63,16 @@ def examine(
 ) -> Design:
     """Do as `recover`, and give the whole record."""
     check_request(ensemble, objective, seed, precision)
+    setup, chosen = with_chosen(ensemble, chosen, space, reference, seed)
+    setup, ordinary = settled(setup, objective, len(chosen))
+    fields = assess(setup, objective, (), chosen, show_chosen(setup, chosen), ordinary, precision)
+    return Design(**fields, history=())
+
+
+def with_chosen(
+    ensemble: Ensemble, chosen: Any, space: Any, reference: Any, seed: int
+) -> tuple[Setup, np.ndarray]:
+    """Give the set-up for a given set, and its rows or stimuli."""
     space = Bank() if space is None else space
     if isinstance(chosen, Result):
         chosen = chosen.indices if isinstance(space, Bank) else chosen.stimuli
@@ -78,6 +90,4 @@ def examine(
     if len(chosen) % setup.response.slots:
         raise InputError(f"{len(chosen)} stimuli do not fill trials of {setup.response.slots}.")
     check_size(setup.response, len(chosen) // setup.response.slots)
-    setup, ordinary = settled(setup, objective, len(chosen))
-    fields = assess(setup, objective, (), chosen, show_chosen(setup, chosen), ordinary, precision)
-    return Design(**fields, history=())
+    return setup, chosen

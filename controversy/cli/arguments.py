@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from controversy import __version__
-from controversy.cli import comparative
+from controversy.cli import analysing, comparative
 from controversy.cli.designing import encoder_flags, shorthand
 from controversy.cli.flags import NETWORK, STUDY, Flags, side_list
+from controversy.errors import InputError
 
 _COMMANDS = {
     "demo": "run a whole study that needs no download",
@@ -15,6 +16,9 @@ _COMMANDS = {
     "select": "choose stimuli from a bank",
     "synthesize": "make images or sentences",
     "recover": "simulate model recovery for a design, or for all rows",
+    "power": "find how many subjects, repeats or stimuli are needed",
+    "export": "hand a design to PsychoPy or jsPsych",
+    "compare": "analyse real responses",
     "mad": "make images that one metric rates alike and another far apart",
     "distort": "find small changes of an image that models notice differently",
     "features": "extract a network's features for images or sentences",
@@ -64,6 +68,8 @@ def parser() -> argparse.ArgumentParser:
             command.add_argument("name", nargs="?", default="digits", choices=["digits", "tuning"])
         elif name == "run":
             command.add_argument("study", type=Path, metavar="STUDY.toml")
+        elif name in ("power", "compare", "export"):
+            analysing.add_flags(command, name)
         elif name in ("mad", "distort"):
             comparative.add_flags(command, name)
         else:
@@ -85,6 +91,10 @@ def as_study(arguments: argparse.Namespace) -> dict[str, Any]:
         if key.startswith(STUDY) and value is not None:
             table, _, name = key.removeprefix(STUDY).rpartition(".")
             (study.setdefault(table, {}) if table else study)[name] = value
+    if arguments.command == "compare":
+        if ("sets" in study) == ("data" in study):
+            raise InputError("Give the responses as either --data FILE or several --set NAME=FILE.")
+        study["data"] = study.pop("sets", None) or study["data"]
     if arguments.command == "synthesize":
         study.setdefault("space", {}).setdefault(
             "kind", "sentences" if "sentences" in study else "pixels"

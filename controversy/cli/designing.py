@@ -16,7 +16,7 @@ from controversy.cli.flags import (
     side_list,
 )
 
-_MODEL = (
+MODEL = (
     f"an array file with a row for each stimulus (FILE.npy or FILE.npz:KEY), {NETWORK}; or "
     "3gram:CORPUS.txt. "
     "@LAYER picks a network's layer, and @A,B several of which the best counts"
@@ -209,17 +209,21 @@ def _constraint_flags(flag: Flags) -> None:
 
 
 def shorthand(parser: argparse.ArgumentParser, command: str) -> None:
-    parser.add_argument(f"{STUDY}models", nargs="+", metavar="MODEL", help=_MODEL)
+    parser.add_argument(f"{STUDY}models", nargs="+", metavar="MODEL", help=MODEL)
     if command == "recover":
         parser.set_defaults(**{f"{STUDY}task": "recover"})
     _design_flags(Flags(parser, "design"), command)
-    _response_flags(Flags(parser, "response"))
-    _feature_flags(Flags(parser, "geometry and readouts"))
-    _model_flags(Flags(parser, "models"))
-    _space_flags(Flags(parser, "stimuli"), command)
+    shared_flags(parser, command)
     if command == "select":
         _constraint_flags(Flags(parser, "constraints and search"))
     else:
         _presentation_flags(Flags(parser, "presentation"))
     if command == "synthesize":
         _synthesis_flags(Flags(parser, "synthesis"))
+
+
+def shared_flags(parser: argparse.ArgumentParser, command: str) -> None:
+    _response_flags(Flags(parser, "response"))
+    _feature_flags(Flags(parser, "geometry and readouts"))
+    _model_flags(Flags(parser, "models"))
+    _space_flags(Flags(parser, "stimuli"), command)

@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from controversy.models.model import Model
-from controversy.search.protocol import Single
+from controversy.search.protocol import Single, State
 from controversy.spaces.protocol import compiled
 
 TOLERANCE = 0.005
@@ -91,6 +91,18 @@ class Contest(Single):
     @functools.cached_property
     def unit(self) -> Float[np.ndarray, ""]:
         return np.asarray(np.sqrt(np.mean((self.origin - self.reference) ** 2)))
+
+    @functools.cached_property
+    def surrogate(self) -> "Contest | None":  # type: ignore[override]
+        """An inequality starts where the equality ends, since slack invites overshooting."""
+        return dataclasses.replace(self, inequality=False) if self.inequality else None
+
+    def saturated(self, state: State) -> bool:
+        return False
+
+    def improves(self, new: State, old: State) -> bool:
+        held = float(self.gauges[self.held[new.part]](new.parameters[None])[0])
+        return bool(new.value > old.value and self.drift(new.part, held) < TOLERANCE)
 
     def start(self, part: int) -> np.ndarray:
         return self.origin

@@ -159,7 +159,8 @@ def _notes(scores: Mapping[str, Sequence[Any]], amplitude: float) -> list[str]:
     if missed := scores["status"].count("missed"):
         notes.append(
             f"{missed} of {count} distortions do not do what they should at this amplitude, and "
-            "are marked as missed. A lower one is more linear; a higher one outweighs rounding."
+            "are marked as missed. Where the linear ratio is high, try a lower --amplitude, "
+            "or a higher --floor."
         )
     if clipped := sum(own < 0.9 * amplitude for own in scores["amplitude"]):
         notes.append(

@@ -95,9 +95,9 @@ def _in_jax(model: Model, batch: Array) -> _Linear:
 
 
 def _linearised(function: _Linear, point: Any) -> tuple[Any, _Linear]:
-    """Give a JAX function's Jacobian product, with the shape of a change that it takes."""
-    _, push = jax.linearize(lambda own: jax.tree.map(_real, function(own)), point)
-    return push, point
+    """Give the product with a JAX function's transposed Jacobian, and its output."""
+    output, pull = jax.vjp(lambda own: jax.tree.map(_real, function(own)), point)
+    return pull, output
 
 
 def _real(array: Array) -> Array:
@@ -105,8 +105,9 @@ def _real(array: Array) -> Array:
 
 
 @eqx.filter_jit
-def _there_and_back(push: _Linear, point: Any, change: Any) -> Any:
-    return jax.linear_transpose(push, point)(push(change))[0]
+def _there_and_back(pull: _Linear, output: Any, change: Any) -> Any:
+    # Transposing the backward pass also serves a function that has only a custom one.
+    return pull(*jax.linear_transpose(pull, output)((change,)))[0]
 
 
 def _through_torch(model: Model, batch: Array) -> _Linear:
@@ -127,13 +128,14 @@ def _operator(product: _Linear, size: int) -> linalg.LinearOperator:
 def apart(sees: Fisher, blind: Fisher, floor: float) -> tuple[float, Direction]:
     """Maximise one floored sensitivity over another: a generalised eigenproblem, by LOBPCG."""
     first, second = (_operator(own.floored(floor), len(own.start)) for own in (sees, blind))
-    start = sees.top[1] + 0.01 * sees.start / np.linalg.norm(sees.start)
-    # LOBPCG's residual is absolute, and grows with the eigenvalue, which 1 / floor bounds.
-    tolerance = 30 * sees.tolerance * (start @ (first @ start)) / (start @ (second @ start))
+    # The top direction alone would be a false solution, where both models share it.
+    vectors = (sees.top[1] + sees.start / np.linalg.norm(sees.start))[:, None]
+    tolerance = 1e-12
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        values, vectors = linalg.lobpcg(
-            first, start[:, None], second, tol=tolerance * floor**0.5, maxiter=_MOST_ITERATIONS
-        )
+        for most in (20, _MOST_ITERATIONS):
+            values, vectors = linalg.lobpcg(first, vectors, second, tol=tolerance, maxiter=most)
+            # Its residual is absolute, so a first run has to find the eigenvalue's size.
+            tolerance = 20 * sees.tolerance * values[0] * floor**0.5
     return float(values[0]), vectors[:, 0] / np.linalg.norm(vectors)
 
 

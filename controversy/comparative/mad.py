@@ -14,7 +14,7 @@ from jaxtyping import Array, UInt8
 
 from controversy import metrics
 from controversy.comparative.contest import TOLERANCE, Contest, Gauge
-from controversy.errors import InputError, require_choice
+from controversy.errors import InputError, unknown
 from controversy.listing import Table, rows_of, stimulus_table, trial_table
 from controversy.models.ensemble import blame
 from controversy.models.model import Model
@@ -84,8 +84,9 @@ def named_metrics(given: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
     if len(given) < 2:
         raise InputError("A competition takes at least two metrics. Add another, such as ssim.")
     for own in given.values():
-        if isinstance(own, str):
-            require_choice("metric", own, _BUILT_IN)
+        if isinstance(own, str) and own not in _BUILT_IN:
+            advice = "Your own is a function, or FILE.py:FUNCTION or NETWORK@LAYER in a command."
+            raise InputError(f"{unknown('metric', own, _BUILT_IN)} {advice}")
     return {str(name): _BUILT_IN[m] if isinstance(m, str) else m for name, m in given.items()}
 
 
@@ -98,7 +99,7 @@ def compete(
     seed: int,
     progress: Callback | None,
 ) -> dict[str, Any]:
-    """Give the fields of a `Competition`, but for its settings."""
+    """Give the fields of a `Competition`, but with each metric's sign for its settings."""
     noise = rng_for(seed, Stream.START).normal(size=picture.shape)
     starts = [np.clip(np.round(picture + sd * noise), 0, 255).astype(np.uint8) for sd in levels]
     reference, *origins = (own / np.float32(255) for own in (picture, *starts))
@@ -135,7 +136,8 @@ def compete(
         "scores": scores,
         "start_scores": [row | measure(own) for row, own in zip(known, starts, strict=True)],
         "history": history,
-        "notes": _notes(scores),
+        "signs": {name: int(gauge.sign) for name, gauge in gauges.items()},
+        "notes": _notes(scores) + _rim_notes(picture, images),
     }
 
 
@@ -164,6 +166,16 @@ def _notes(scores: Mapping[str, Sequence[Any]]) -> list[str]:
         f"metric is over {TOLERANCE:.1%} from its start, or the other did not move its way. More "
         "steps, more noise or a larger image may help."
     ] * bool(missed)
+
+
+def _rim_notes(reference: Picture, images: Sequence[Picture]) -> list[str]:
+    errors = [(image - reference.astype(float)) ** 2 for image in images]
+    count = sum(own[3:-3, 3:-3].sum() < own.sum() / 2 for own in errors)
+    return [
+        f"{count} of {len(images)} images have most of their error in the outer three pixels, "
+        "which "
+        "a windowed metric such as SSIM barely weighs. A larger image makes that rim matter less."
+    ] * bool(count and min(reference.shape[:2]) > 20)
 
 
 def _each(metric: Callable[..., Array], reference: Array, images: Array) -> Array:

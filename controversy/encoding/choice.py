@@ -31,7 +31,7 @@ class Choice(eqx.Module):
 
     A score is a model's one number for a stimulus, such as a sentence's log probability. Distances
     are between features that are scaled to mean squared norm 1 over the reference, as in
-    `Geometry`, or are an RDM's entries. Source: the review's section 4.1.
+    `Geometry`. An RDM is scaled likewise, to a mean of 2. Source: the review's section 4.1.
 
     Args:
         options: 2 for pairs or 3 for triplets. By default 2 if the models give one number for each

@@ -44,6 +44,8 @@ def design_record(result: Result) -> dict[str, Any]:
         "status": result.status,
         "models": result.recovery.models,
         "value": result.value,
+        "slots": result.slots,
+        "labels": result.labels,
         **({"low_ranks": sum(result.scores["low_rank"])} if "low_rank" in result.scores else {}),
         "recovery": _estimate(result.recovery),
         "baseline": _estimate(result.baseline),

@@ -1,11 +1,14 @@
 """A run's folder: what goes in it, and when that may replace what is there."""
 
+import contextlib
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 import controversy
 from controversy.errors import InputError
@@ -30,6 +33,31 @@ def read_record(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}
     return record if isinstance(record, dict) else {}
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes from writing to a folder. The lock ends with its process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder.resolve() / ".lock", is_singleton=True).acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(
+            f"Another process is writing to {folder}. Wait for it, or choose another folder."
+        ) from None
+    with held:
+        yield
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file that is either all there or as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as aside:
+        with Path(aside, path.name).open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        Path(aside, path.name).replace(path)
 
 
 def require_design(folder: Path) -> None:

@@ -25,6 +25,8 @@ class Question(NamedTuple):
 
 class _Scorer(abc.ABC):
     cached = True
+    rounding = 2e-3
+    """More than a score changes with the batch that it is computed in."""
 
     def __init__(self, network: Any, tokeniser: Any, longest: int):
         self._device = "cuda" if jax.default_backend() == "gpu" else "cpu"

@@ -76,6 +76,8 @@ class Ensemble:
             for index, (name, model) in enumerate(models.items())
             for entry in _entries(str(name), index, model)
         )
+        if named := [e for e in self.entries if getattr(e.model, "ids", None)]:
+            self.entries = self.ordered(named[0].model.ids, named[0].name).entries  # type: ignore[union-attr, arg-type]
         for index, name in enumerate(self.names):
             own = [entry for entry in self.entries if entry.hypothesis == index]
             if len({tuple(e.held_out for e in own if e.layer == one.layer) for one in own}) > 1:
@@ -89,6 +91,17 @@ class Ensemble:
         changed = copy.copy(self)
         changed.entries = tuple(entries)
         return changed
+
+    def ordered(self, ids: Sequence[str], of: str) -> Self:
+        """Match the rows of stored models by id, where they have ids."""
+        entries = []
+        for entry in self.entries:
+            with blame(entry.name):
+                own = (
+                    entry.model.ordered(ids, of) if isinstance(entry.model, Stored) else entry.model
+                )
+            entries.append(dataclasses.replace(entry, model=own))
+        return self.with_entries(entries)
 
     def with_response(self, response: Any) -> Self:
         """Give the same models under another response."""

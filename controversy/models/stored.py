@@ -20,6 +20,46 @@ class Stored:
     output: Output | None = None
     labels: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
     about: str = ""
+    ids: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
+
+    def ordered(self, ids: Sequence[str], of: str) -> "Stored":
+        """Put its rows in the order of some ids, if it has ids of its own."""
+        if self.ids is None or self.ids == tuple(ids):
+            return self
+        rows = matched(self.ids, ids, of)
+        array = self.array[np.ix_(rows, rows)] if self.output == "rdm" else self.array[rows]
+        return dataclasses.replace(self, array=array, ids=tuple(ids))
+
+
+def as_numpy(array: Any) -> np.ndarray:
+    if hasattr(array, "detach"):
+        array = array.detach().cpu()
+        array = array.float() if "bfloat" in str(array.dtype) else array
+    values = np.asarray(array)
+    return values.astype(np.float32) if values.dtype.name == "bfloat16" else values
+
+
+def ids_of(array: Any) -> tuple[str, ...] | None:
+    """Give a data frame's index, unless that only counts its rows."""
+    if not hasattr(array, "iloc") or list(map(str, array.index)) == list(
+        map(str, range(len(array)))
+    ):
+        return None
+    return tuple(map(str, array.index))
+
+
+def matched(own: Sequence[str], wanted: Sequence[str], of: str) -> np.ndarray:
+    """Give the row of each wanted id."""
+    rows = {name: row for row, name in enumerate(own)}
+    if len(rows) < len(own):
+        twice = next(name for row, name in enumerate(own) if rows[name] != row)
+        raise InputError(f"It lists the id {twice!r} twice, so its rows cannot be matched to {of}.")
+    if odd := sorted(rows.keys() ^ set(wanted)):
+        raise InputError(
+            f"Its ids are not those of {of}: {len(odd)} are in only one of them, such as "
+            f"{odd[0]!r}. Give both the same stimuli."
+        )
+    return np.array([rows[name] for name in wanted])
 
 
 def stored(
@@ -35,7 +75,7 @@ def stored(
     if np.ma.is_masked(array):
         raise InputError("It has masked values. Fill them, or drop those stimuli or channels.")
     try:
-        values = np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
+        values = as_numpy(array)
     except ValueError as error:
         raise InputError(f"It is not a rectangular array: {error}") from error
     if values.dtype.kind not in "biuf" or values.ndim == 0 or values.size == 0:
@@ -43,7 +83,7 @@ def stored(
             f"It holds {values.dtype} values of shape {values.shape}. A model is a function, a "
             "module, or an array of real numbers with a row for each stimulus."
         )
-    return Stored(values, output, as_labels(labels))
+    return Stored(values, output, as_labels(labels), ids=ids_of(array))
 
 
 def rdm(array: Any) -> Stored:
@@ -63,4 +103,4 @@ def rdm(array: Any) -> Stored:
         raise InputError(f"An RDM is square or condensed, but this one has shape {values.shape}.")
     if np.isnan(np.diag(values)).any():
         raise InputError("Its RDM has NaN on the diagonal. Put zeros there.")
-    return Stored(values, "rdm")
+    return Stored(values, "rdm", ids=ids_of(array) if len(values) == len(array) else None)

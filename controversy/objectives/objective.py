@@ -28,6 +28,10 @@ class Context(Protocol):
     def response(self) -> Any: ...
 
     @property
+    def tables(self) -> Sequence[np.ndarray]:
+        """Each source's predictions for the reference."""
+
+    @property
     def width(self) -> int:
         """The number of channels or classes."""
 

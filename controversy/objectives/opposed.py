@@ -58,7 +58,7 @@ class Opposed(Objective):
 
 
 def _roles(roster: Roster, trials: int) -> np.ndarray:
-    pairs = itertools.cycle(np.argwhere(np.triu(roster.rivals)).tolist())
+    pairs = itertools.cycle(sorted(np.argwhere(np.triu(roster.rivals)).tolist(), key=np.ptp))
     return np.reshape([(own, own[::-1]) for own in itertools.islice(pairs, trials)], (-1, 2))
 
 

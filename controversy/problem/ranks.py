@@ -52,7 +52,7 @@ class LowRanks(Single):
         orders = usable[np.argsort(self.ranks[:, usable], axis=1, kind="stable")]
         for low, high in self._distinct[0]:
             rows = orders[low][self.ranks[high, orders[low]] >= 0.5][: len(self.roles)]
-            if not len(rows) or self.ranks[low, rows[0]] >= 0.5:
+            if not len(rows) or self.ranks[low, rows[0]] > 0.5 or not self._ever_opposed(low, high):
                 names = self.setup.roster.names
                 raise InputError(
                     f"{names[low]} and {names[high]} never disagree: no stimulus is in the lower "
@@ -62,6 +62,11 @@ class LowRanks(Single):
             offers.append((rows, self.ranks[low, rows]))
         return offers
 
+    def _ever_opposed(self, first: int, second: int) -> bool:
+        return bool(
+            np.any(np.diff(self.ranks[second, np.lexsort(self.ranks[[second, first]])]) < 0)
+        )
+
     def columns(self, rows: np.ndarray) -> dict[str, Sequence[Any]]:
         if len(set(rows.tolist())) < len(rows):
             raise InputError(
@@ -69,5 +74,9 @@ class LowRanks(Single):
                 "pairs. Lower the size."
             )
         low, high = (self.ranks[side, rows] for side in self.roles.T)
-        status = np.where(low < 0.5, "accepted", "missed")
+        status = np.where(
+            low < self.ranks[self.roles[:, 0], rows.reshape(-1, 2)[:, ::-1].ravel()],
+            "accepted",
+            "missed",
+        )
         return {"status": status.tolist(), "low_rank": low.tolist(), "held_rank": high.tolist()}

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -14,9 +14,6 @@ from controversy.problem.setup import Setup
 from controversy.search.protocol import Single
 from controversy.seeds import Stream, rng_for
 
-_ROUNDING = 2e-3
-"""More than a score changes with the batch that it is computed in."""
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rewording(Single):
@@ -24,25 +21,43 @@ class Rewording(Single):
 
     setup: Setup
     roles: Int[np.ndarray, "stimulus 2"]
+    origins: Sequence[str]
+    spare: Sequence[str]
 
     label = "fall in the lowered model's score"
 
-    def __post_init__(self) -> None:
-        if 2 * len(self.setup.space.starts) < self.parts:
+    @classmethod
+    def of(cls, setup: Setup, roles: np.ndarray) -> Self:
+        starts = setup.space.starts
+        if 2 * len(starts) < len(roles):
             raise InputError(
-                f"{self.parts // 2} pairs need as many natural sentences to start from, but only "
-                f"{len(self.setup.space.starts)} can be used. Lower the size, or give more."
+                f"{len(roles) // 2} pairs need as many natural sentences to start from, but only "
+                f"{len(starts)} can be used. Lower the size, or give more."
             )
+        order = [
+            starts[pick] for pick in rng_for(setup.seed, Stream.START).permutation(len(starts))
+        ]
+        return cls(
+            setup, roles, np.repeat(order[: len(roles) // 2], 2).tolist(), order[len(roles) // 2 :]
+        )
+
+    def again(self, sentences: Sequence[Any]) -> tuple[Self, np.ndarray]:
+        """Give other starts to the trials that came out as one sentence twice, and their parts."""
+        same = [t for t in range(self.parts // 2) if sentences[2 * t] == sentences[2 * t + 1]]
+        origins = list(self.origins)
+        for trial, start in zip(same, self.spare, strict=False):
+            origins[2 * trial : 2 * trial + 2] = start, start
+        changed = np.flatnonzero(np.not_equal(origins, self.origins))
+        return dataclasses.replace(self, origins=origins, spare=self.spare[len(same) :]), changed
+
+    def only(self, parts: np.ndarray) -> Self:
+        return dataclasses.replace(
+            self, roles=self.roles[parts], origins=[self.origins[p] for p in parts]
+        )
 
     @property
     def parts(self) -> int:
         return len(self.roles)
-
-    @functools.cached_property
-    def origins(self) -> list[str]:
-        starts = self.setup.space.starts
-        picks = rng_for(self.setup.seed, Stream.START).choice(len(starts), self.parts // 2, False)
-        return [starts[pick] for pick in np.sort(picks).repeat(2)]
 
     @functools.cached_property
     def _levels(self) -> Float[np.ndarray, "model stimulus"]:
@@ -74,9 +89,9 @@ class Rewording(Single):
         for model in (low, high):  # A word of many tokens may take a sentence past a model's limit.
             tried = list(filter(getattr(self._apply(model), "fits", None), tried))
         # Most candidates fail here, and so never reach the second model.
-        enough = self._score(high, tried) >= self._levels[high, part] + _ROUNDING
+        enough = self._score(high, tried) >= self._levels[high, part] + self._rounding(high)
         tried = [own for own, holds in zip(tried, enough, strict=True) if holds]
-        return tried, -self._score(low, tried) - _ROUNDING
+        return tried, -self._score(low, tried) - self._rounding(low)
 
     def columns(self, sentences: np.ndarray) -> dict[str, Sequence[Any]]:
         changed = sentences != np.array(self.origins)
@@ -112,6 +127,9 @@ class Rewording(Single):
         contrast = (liking - expected(low))[likely[count // 2 :]]
         picks = [*likely[: count // 2], *likely[count // 2 :][np.argsort(-contrast)]]
         return [self._words[pick] for pick in picks[:count]]
+
+    def _rounding(self, model: int) -> float:
+        return getattr(self._apply(model), "rounding", 0.0)
 
     def _apply(self, model: int) -> Any:
         return self.setup.ensemble.entries[model].model.apply  # type: ignore[union-attr]

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 import equinox as eqx
@@ -119,7 +120,7 @@ def prepare(ensemble: Ensemble, space: Any, count: int, reference: Any, seed: in
     roster = ensemble.roster(rng_for(seed, Stream.PRIOR))
     tables = ensemble.tabulate(stimuli)
     check_predictions(ensemble, roster, tables)
-    ensemble = _Reference(ensemble, space, tables).bound()
+    ensemble = bound(ensemble, space, tables)
     open_noise = getattr(ensemble.response, "noise", 1) is None
     if open_noise:
         ensemble = ensemble.with_response(ensemble.response.with_noise(1.0))
@@ -177,20 +178,21 @@ class _Reference:
             return self.ensemble.tabulate(as_stimuli(self.space, stimuli))
         return self.ensemble.tabulate(Rows(framed(stimuli, *self.ensemble.frame)))
 
-    def bound(self) -> Ensemble:
-        """Give the ensemble with whatever its response fixes on the reference."""
-        if not hasattr(self.ensemble.response, "bind"):
-            return self.ensemble
-        for entry in self.ensemble.entries:
-            if entry.parametric is not None:
-                raise InputError(
-                    f"{entry.name} is Parametric, but this response takes fixed features. Give "
-                    "some values of its parameters as cv.Instances."
-                )
-        response, views = self.ensemble.response.bind(self)
-        pairs = zip(self.ensemble.entries, views, strict=True)
-        entries = [dataclasses.replace(entry, view=view) for entry, view in pairs]
-        return self.ensemble.with_response(response).with_entries(entries)
+
+def bound(ensemble: Ensemble, space: Any, tables: Sequence[np.ndarray]) -> Ensemble:
+    """Give the ensemble with whatever its response fixes on the reference."""
+    if not hasattr(ensemble.response, "bind"):
+        return ensemble
+    for entry in ensemble.entries:
+        if entry.parametric is not None:
+            raise InputError(
+                f"{entry.name} is Parametric, but this response takes fixed features. Give "
+                "some values of its parameters as cv.Instances."
+            )
+    response, views = ensemble.response.bind(_Reference(ensemble, space, tables))
+    pairs = zip(ensemble.entries, views, strict=True)
+    entries = [dataclasses.replace(entry, view=view) for entry, view in pairs]
+    return ensemble.with_response(response).with_entries(entries)
 
 
 def _some_parameters(response: Any, roster: Roster, channels: Any, predictions: Predictions) -> Any:
@@ -240,6 +242,7 @@ def _require_unit_range(images: np.ndarray) -> None:
 
 
 def probe_on_bank(ensemble: Ensemble, bank: Bank) -> tuple[Ensemble, Rows | None]:
+    ensemble = _in_order_of(bank, ensemble)
     if not ensemble.runnable:
         return probe(ensemble, np.empty(0)), None
     if (rows := bank.rows) is None:
@@ -251,6 +254,17 @@ def probe_on_bank(ensemble: Ensemble, bank: Bank) -> tuple[Ensemble, Rows | None
     if sees and not (rows.is_text or hasattr(rows.source, "picture")):
         _require_unit_range(rows[:: max(1, len(rows) // 16)])
     return probe(ensemble, rows[:2]), rows
+
+
+def _in_order_of(bank: Bank, ensemble: Ensemble) -> Ensemble:
+    """Match stored rows to the bank's files or sentences, if their ids name any of those."""
+    ids = next((own for e in ensemble.entries if (own := getattr(e.model, "ids", None))), None)
+    if ids is None:
+        return ensemble
+    paths = list(map(PurePosixPath, names := bank.names))
+    forms = [list(names), [own.name for own in paths], [own.stem for own in paths]]
+    best = max(forms, key=lambda own: len(set(own) & set(ids)))
+    return ensemble.ordered(best, "the stimuli") if set(best) & set(ids) else ensemble
 
 
 def _for_synthesis(ensemble: Ensemble, space: Any) -> Any:

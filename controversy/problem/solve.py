@@ -102,7 +102,7 @@ def solve(
     """Give `size` trials for each goal, in order."""
     objective = goals[0].objective
     if isinstance(objective, Opposed) and (setup.selects or isinstance(setup.space, Sentences)):
-        return _oppose(setup, objective.roles(setup.roster, size), search, progress)
+        return _oppose(setup, objective.roles(setup.roster, size), search, retries, progress)
     if not setup.selects:
         whole = Synthesis(goals, setup, canvas, size, retries)
         return Solution(*_synthesise(whole, search, progress))
@@ -122,9 +122,19 @@ def solve(
     return Solution(np.array(rows), traces)
 
 
-def _oppose(setup: Setup, roles: np.ndarray, search: Any, progress: Callback | None) -> Solution:
-    problem = LowRanks(setup, roles) if setup.selects else Rewording(setup, roles)
+def _oppose(
+    setup: Setup, roles: np.ndarray, search: Any, retries: int, progress: Callback | None
+) -> Solution:
+    problem: Any = LowRanks(setup, roles) if setup.selects else Rewording.of(setup, roles)
     found, traces = climb(search, problem, progress)
+    for _ in range(0 if setup.selects else retries):
+        problem, parts = problem.again(found)
+        for part, own in zip(
+            parts,
+            climb(search, problem.only(parts), progress)[0] if len(parts) else (),
+            strict=True,
+        ):
+            found[part] = own
     chosen, (low, high) = np.ravel(found), np.array(setup.roster.names)[roles.T].tolist()
     columns = {"lowered": low, "held": high} | problem.columns(chosen)
     return Solution(chosen, [] if setup.selects else traces, columns)

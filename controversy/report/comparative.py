@@ -38,13 +38,14 @@ def mad_summary(result: Competition) -> str:
 def _course(result: Competition) -> Figure:
     figure = Figure((10, 2.5))
     axes = figure.subplots()
-    for trace in result.history:
+    for trace in (own for own in result.history if not own.refining):
         varied = result.scores["varied"][trace.part]
         shade = figures.colour(result.settings["metrics"].index(varied))
         axes.plot(np.maximum(trace.figures, 1e-4), color=shade, label=varied)
     handles = {str(line.get_label()): line for line in axes.lines}
-    axes.legend(handles.values(), handles, title="varied")
+    figure.legend(handles.values(), handles, title="varied", loc="outside right upper")
     axes.set(yscale="log", xlabel="step", ylabel=result.history[0].label)
+    figures.plain_numbers(axes.yaxis)
     return figure
 
 
@@ -84,7 +85,7 @@ def _changes(result: Distortions) -> Figure:
     for index, name in enumerate(names):
         at = places + 0.6 * ((index + 0.5) / len(names) - 0.5)
         seen, linear = (
-            np.maximum(result.scores[f"{k}_{name}"], 0.01) for k in ("change", "linear")
+            np.maximum(result.scores[f"{k}_{name}"], 1e-4) for k in ("change", "linear")
         )
         axes.vlines(at, seen, linear, figures.colour(index), linewidth=0.8)
         axes.plot(at, linear, "o", color=figures.colour(index), markerfacecolor="white")
@@ -92,7 +93,7 @@ def _changes(result: Distortions) -> Figure:
     axes.axhline(1, color=figures.RANDOM, zorder=0)
     axes.set_xticks(places, [row["stimulus"] for row in result.table()])
     axes.set(yscale="log", ylabel="change, over that by white noise", xlim=(-0.6, places[-1] + 0.6))
-    axes.yaxis.set_major_formatter("{x:g}")
+    figures.plain_numbers(axes.yaxis)
     figure.legend(axes.lines[1:-1:2], names, loc="outside right upper")
     return figure
 

@@ -23,6 +23,7 @@ def page(result: Result, extra_figures: Sequence[bytes] = ()) -> bytes:
         settings=result.settings,
         names=result.recovery.models,
         cards=cards,
+        trial_ids=[row["trial"] for row in result.trials()],
         trials=choices.trials(result, cards) if among else None,
         scores=choices.scores(result),
         chooses=chooses,

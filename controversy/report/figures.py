@@ -32,6 +32,13 @@ def colour(model: int) -> str:
     return COLOURS[model % len(COLOURS)]
 
 
+def plain_numbers(axis: Any) -> None:
+    """Label a log axis without TeX."""
+    low, high = axis.get_view_interval()
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("{x:g}" if high / low < 8 else "")
+
+
 def as_png(draw: Callable[..., Figure | None]) -> Callable[..., bytes | None]:
     """Draw in the report's style, and give the picture's bytes."""
 
@@ -78,7 +85,7 @@ def separation(result: Result) -> Figure | None:
         return None
     both = np.concatenate([own, ordinary])
     floor = min(np.quantile(both[both > 0], 0.005), own[own > 0].min()) / 1.1
-    edges = np.geomspace(floor, both.max() * 1.1, 50).tolist()
+    edges = np.geomspace(floor := max(floor, both.max() / 1e5), both.max() * 1.1, 50).tolist()
     figure = Figure((10, 2.1))
     axes = figure.subplots()
     for values, name, shade in ((ordinary, "reference", RANDOM), (own, "these stimuli", CHOSEN)):
@@ -86,10 +93,10 @@ def separation(result: Result) -> Figure | None:
         axes.hist(
             np.maximum(values, floor), edges, weights=shares, color=shade, alpha=0.85, label=name
         )
-    axes.set(xscale="log", ylabel="% of stimuli")
-    axes.set_xlabel("separation of the models by one stimulus (mean Bhattacharyya distance)")
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter("{x:g}" if edges[-1] / edges[0] < 8 else "")
+    unit, units = ("stimulus", "stimuli") if result.slots == 1 else ("trial", "trials")
+    axes.set(xscale="log", ylabel=f"% of {units}")
+    axes.set_xlabel(f"separation of the models by one {unit} (mean Bhattacharyya distance)")
+    plain_numbers(axes.xaxis)
     axes.legend()
     return figure
 

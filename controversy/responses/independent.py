@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -44,7 +44,7 @@ class Independent(eqx.Module):
         require_count("subjects", self.subjects, most=100_000)
 
     @property
-    def measurements(self) -> int:
+    def measurements(self) -> Any:
         """How often each trial is measured in all."""
         return self.repeats * self.subjects
 

@@ -50,9 +50,13 @@ class LevelSet(eqx.Module):
         return problem.batch
 
     def init(self, problem: Any, part: int, start: PyTree | None) -> State:
-        point = problem.start(part)
+        point = problem.start(part) if start is None else start
         still = np.zeros_like(point)
-        return State.first(part, point, (still, still, np.float32(0), np.float32(self.rate / 8)))
+        return State.first(
+            part,
+            point,
+            (still, still, np.float32(0), np.float32(self.rate / (8 if start is None else 100))),
+        )
 
     def step(self, problem: Any, states: State) -> State:
         return _update(self, states, problem.slopes(states.parameters, states.part))
@@ -84,6 +88,7 @@ def _update(search: LevelSet, state: State, at: Any) -> State:
     power += (rest**2 - power) / jnp.minimum(state.step + 1, 3)
     left = optax.cosine_decay_schedule(1.0, search.steps)(state.step + 1)
     strayed = jnp.abs(allowed(at.excess)) > x.size * (_DRIFT * left + 1e-3)
+    strayed |= at.one_sided & (at.value < state.value)
     stride = jnp.minimum(stride * jnp.where(strayed, 0.7, 1.2), search.rate * left)
     rate = at.unit * stride
     scale = scaling(power)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
@@ -61,7 +62,7 @@ class Sentences:
         return [
             sentence
             for sentence in dict.fromkeys(self.natural)
-            if self.places(sentence) and banned.isdisjoint(_folded(WORD.findall(sentence)))
+            if self.places(sentence) and banned.isdisjoint(_pieces(sentence))
         ]
 
     def words(self, known: Sequence[Collection[str]]) -> list[str]:
@@ -74,7 +75,7 @@ class Sentences:
             inner = {word for sentence in self.natural for word in WORD.findall(sentence)[1:]}
             words = {word if word in inner else word.lower() for word in every}
         banned = _folded(self.ban)
-        if not (left := sorted({word for word in words if word.casefold() not in banned})):
+        if not (left := sorted({word for word in words if banned.isdisjoint(_pieces(word))})):
             raise InputError("No word is left to put in. Give a vocabulary, or shorten `ban`.")
         return left
 
@@ -114,3 +115,8 @@ class Sentences:
 
 def _folded(words: Sequence[str]) -> set[str]:
     return {word.casefold() for word in words}
+
+
+def _pieces(text: str) -> set[str]:
+    """Give the words, and the parts of possessives and compounds."""
+    return _folded([*WORD.findall(text), *re.findall(r"\w+", text)])

@@ -9,9 +9,10 @@ import numpy as np
 
 import controversy as cv
 from controversy.errors import InputError, require_choice
+from controversy.files.toml import read_toml
 from controversy.models.ensemble import blame
 from controversy.objectives.class_pair import class_index
-from controversy.study.schema import Study, read_toml
+from controversy.study.schema import Study
 
 
 def read_labels(path: str | None) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import controversy as cv
 from controversy.api.recover import examine
@@ -24,18 +24,28 @@ from controversy.study.sources import Sources, is_code
 _IMPLIED = {"score": "recovery", "classes": "classes", "among": "classes", "neurons": "drive"}
 
 
-def execute(study: Study, sources: Sources, progress: Callback | None) -> cv.Design:
+class Parts(NamedTuple):
+    ensemble: cv.Ensemble
+    space: Any
+    objective: Any
+    search: Any
+    reference: Any
+    earlier: Earlier | None
+    notes: list[str]
+
+
+def assemble(study: Study, sources: Sources, progress: Callback | None) -> Parts:
+    """Build a study's objects, the quick ones first, so that a mistake does not wait."""
     recovers = study.task == "recover"
-    for key in ("size", "search", "start", "within", "penalties") if recovers else ("design",):
-        if getattr(study, key):
-            raise InputError(f"A {study.task} study has no use for `{key}`. Remove it.")
     earlier = None if study.design is None else Earlier(Path(study.design))
     usual: dict[str, Any] = {"kind": "bank"} if earlier is None else earlier.space
     table = study.space if "kind" in study.space else usual | study.space
-    images = _stimuli(study, sources)
+    images = stimuli_of(study, sources)
     if table["kind"] == "sentences":
         if study.sentences is None:
-            raise InputError("Give natural sentences to start from: --sentences FILE.")
+            raise InputError(
+                "Give the natural sentences, for starts and random pairs: --sentences FILE."
+            )
         table, images = table | {"natural": images}, None
     space = build("space", table, sources)
     implied = ["opposed"] * isinstance(space, cv.Sentences)
@@ -69,11 +79,27 @@ def execute(study: Study, sources: Sources, progress: Callback | None) -> cv.Des
             ensemble = with_stored_networks(
                 ensemble, space.stimuli, study.cache, counting(progress)
             )
+    return Parts(
+        ensemble,
+        space,
+        objective,
+        search,
+        images,
+        earlier,
+        notes + (earlier.notes if earlier else []),
+    )
+
+
+def execute(study: Study, sources: Sources, progress: Callback | None) -> cv.Design:
+    recovers = study.task == "recover"
+    for key in ("size", "search", "start", "within", "penalties") if recovers else ("design",):
+        if getattr(study, key):
+            raise InputError(f"A {study.task} study has no use for `{key}`. Remove it.")
+    ensemble, space, objective, search, images, earlier, notes = assemble(study, sources, progress)
     shared: dict[str, Any] = {"reference": images, "seed": study.seed, "precision": study.precision}
     if recovers:
         chosen = earlier and earlier.chosen(space, ensemble)
         design = examine(ensemble, chosen, space, objective, **shared)
-        notes += earlier.notes if earlier else []
     else:
         design = cv.design(
             ensemble,
@@ -98,8 +124,8 @@ def _starts(name: str, sources: Sources) -> Any:
     return listed_images(path.parent, [path.name]) if is_image(path.name) else sources.load(name)
 
 
-def _stimuli(study: Study, sources: Sources) -> Any:
-    if study.sentences is None:
+def stimuli_of(study: Any, sources: Sources) -> Any:
+    if not study.sentences:
         return None if study.images is None else sources.load(study.images)
     if study.images is not None:
         raise InputError("Give either images or sentences.")

@@ -21,6 +21,11 @@ class Earlier:
         self.folder, self.record = folder, read_record(folder)
         self.settings = self.record.get("settings", {})
         require_design(folder)
+        if self.settings.get("task") in ("mad", "distort"):
+            raise InputError(
+                f"{folder} comes from `{self.settings['task']}`, which has no model of the answers "
+                "to simulate. It can be exported, and its data compared."
+            )
 
     @property
     def space(self) -> dict[str, Any]:
@@ -74,7 +79,7 @@ class Earlier:
         if made != slots:
             raise InputError(
                 f"The design's trials each hold {made} stimuli, but this response's hold {slots}. "
-                "Give the response that it was made for, with or without --pairs."
+                "Give the response that it was made for, with its --options or --pairs."
             )
         if slots == 1:
             return listed
@@ -95,15 +100,10 @@ class Earlier:
             entry.model.array for entry in ensemble.entries if isinstance(entry.model, Stored)
         ]
         sizes = [len(own) for own in (*tables, bank.stimuli) if own is not None]
-        before = self.settings.get("reference", "")
-        if (
-            sizes
-            and before.startswith("the bank")
-            and before != f"the bank of {sizes[0]:,} stimuli"
-        ):
+        if sizes and (before := self.settings.get("bank")) not in (None, sizes[0]):
             raise InputError(
-                f"The design was chosen from {before}, but these models describe {sizes[0]:,}. "
-                "Its rows only make sense in the same bank."
+                f"The design was chosen from the bank of {before:,} stimuli, but these models "
+                f"describe {sizes[0]:,}. Its rows only make sense in the same bank."
             )
         names = bank.names
         for row in self.record.get("stimuli", ()) if len(names) else ():

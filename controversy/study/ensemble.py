@@ -25,6 +25,8 @@ def build_ensemble(
     study: Study, sources: Sources, default_kind: str | None, images: Any
 ) -> cv.Ensemble:
     """Load the models. A factory's ensemble brings its response and priors as defaults."""
+    if not study.models:
+        raise InputError("Name the models, or a --design that has a study.toml.")
     table = _response_table(study, sources)
     # A mistake in the response should not wait for the networks to load.
     stated = build("response", table, sources) if "kind" in table else None
@@ -88,8 +90,13 @@ def _load(study: Study, sources: Sources, encodes: bool, scores: bool) -> list[t
         ):
             return own  # A zero-shot classifier, once its classes are known.
         model = load_model(own, sources, encodes, study.sentences is not None, study.encoder)
+        if not (study.rdms and hasattr(model, "shape")):
+            return model
         with blame(name):
-            return cv.models.rdm(model) if study.rdms and isinstance(model, np.ndarray) else model
+            stack = sources.rdms(own)
+            return (
+                {k: cv.models.rdm(v) for k, v in stack.items()} if stack else cv.models.rdm(model)
+            )
 
     names = jax.tree.leaves(list(named.values()))
     if study.encoder and not any(is_network(own) or split_layers(own)[1] for own in names):

@@ -72,6 +72,7 @@ KINDS: dict[str, dict[str, Callable[..., Any]]] = {
         "drive": cv.Drive,
         "dissent": cv.Dissent,
         "opposed": cv.Opposed,
+        "ordering": cv.Ordering,
         "pairwise-error": cv.PairwiseError,
         "decorrelation": cv.Decorrelation,
         "agreement": cv.Agreement,

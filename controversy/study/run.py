@@ -13,13 +13,24 @@ from controversy.api.saving import Saved
 from controversy.errors import InputError
 from controversy.files.run import claim, read_record
 from controversy.search.loop import Callback
-from controversy.study import comparative, designing
-from controversy.study.schema import DistortStudy, MadStudy, Request, Study
+from controversy.study import analysing, comparative, designing
+from controversy.study.schema import (
+    CompareStudy,
+    DistortStudy,
+    ExportStudy,
+    MadStudy,
+    PowerStudy,
+    Request,
+    Study,
+)
 from controversy.study.sources import Sources
 
 Outcome = tuple[Saved, Mapping[str, bytes]]
 _TASKS: dict[type, Callable[..., Saved]] = {
     Study: designing.execute,
+    PowerStudy: analysing.power,
+    CompareStudy: analysing.compare,
+    ExportStudy: analysing.export,
     MadStudy: comparative.mad,
     DistortStudy: comparative.distort,
 }
@@ -45,7 +56,7 @@ def run_study(
 ) -> bool:
     """Run a study that came from the file `origin`, or from flags given in the folder `origin`."""
     sources = Sources(origin if origin.is_dir() else origin.parent)
-    study = study.anchored(sources)
+    study = study.completed(sources).anchored(sources)
     if (design := getattr(study, "design", None)) and Path(design).resolve() == out.resolve():
         raise InputError(f"{out} holds the design that is being read. Write to another folder.")
     files = {"study.toml": tomli_w.dumps(study.as_data()).encode()}

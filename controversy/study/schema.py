@@ -1,6 +1,5 @@
 """What a study may say."""
 
-import tomllib
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -8,6 +7,8 @@ import pydantic
 
 from controversy.errors import InputError, require_choice, unknown
 from controversy.files.run import require_design
+from controversy.files.toml import read_toml
+from controversy.study.inherit import inherited
 from controversy.study.sources import Sources, is_code, names_a_file
 
 
@@ -27,6 +28,9 @@ class Request(pydantic.BaseModel):
     def given(self, *keys: str) -> dict[str, Any]:
         """Give those of some keys that were set, so that a verb's own defaults hold."""
         return self.model_dump(include=set(keys), exclude_none=True)
+
+    def completed(self, sources: Sources) -> Self:
+        return self
 
     def anchored(self, sources: Sources) -> Self:
         """Give the same request with absolute paths."""
@@ -71,7 +75,7 @@ class Study(Request):
     objective: dict[str, Any] = {}
     search: dict[str, Any] = {}
 
-    files = (
+    files: ClassVar[tuple[str, ...]] = (
         *("models", "images", "sentences", "design", "pilot", "pilot_rows", "labels"),
         *("examples", "start"),
     )
@@ -93,6 +97,68 @@ class Study(Request):
         if library == "diffusers" and (sources.base / folder).is_dir():
             changes["space"]["kind"] = f"diffusers:{sources.anchor(folder)}"
         return super().anchored(sources).model_copy(update=changes)
+
+
+class Following(Request):
+    """A request that takes what it leaves open from the design that it names."""
+
+    design: Any
+
+    def completed(self, sources: Sources) -> Self:
+        if self.design is None:
+            return self
+        require_design(folder := sources.base / Path(self.design).expanduser())
+        earlier = read_toml(folder / "study.toml") if (folder / "study.toml").exists() else {}
+        return type(self)(**inherited(self.as_data(), earlier, folder, sources))
+
+
+class PowerStudy(Study, Following):
+    task: Literal["power"]  # type: ignore[assignment]
+    models: list[str] | dict[str, str | list[str]] = []
+    vary: str | None = None
+    target: float | None = None
+    variation: float | None = None
+    subject_sd: float | None = None
+    ceiling_r2: float | None = None
+    ceiling_repeats: int | None = None
+    most: int | None = None
+
+
+class CompareStudy(Study, Following):
+    task: Literal["compare"]  # type: ignore[assignment]
+    models: list[str] | dict[str, str | list[str]] = []
+    data: str | list[str] | dict[str, str | list[str]]
+    table: str | None = None
+    matrix: bool = False
+    patterns: bool = False
+    columns: dict[str, str] | None = None
+    score: str | None = None
+    over: str | None = None
+    groups: dict[str, list[str]] | None = None
+    fit: bool | None = None
+    catch: float | None = None
+    resamples: int | None = None
+
+    files = (*Study.files, "data", "table")
+
+
+class ExportStudy(Following):
+    task: Literal["export"]
+    design: str
+    to: str
+    controls: int | None = None
+    images: str | None = None
+    sentences: str | None = None
+    ratings: bool | None = None
+    labels: str | None = None
+    question: str | None = None
+    repeats: int | None = None
+    catch: int | None = None
+    duration: int | None = None
+    display: int | None = None
+    local: bool | None = None
+
+    files = ("design", "images", "sentences", "labels")
 
 
 class AroundImage(Request):
@@ -137,6 +203,9 @@ class DistortStudy(AroundImage):
 _TASKS: dict[str, type[Request]] = {
     "design": Study,
     "recover": Study,
+    "power": PowerStudy,
+    "compare": CompareStudy,
+    "export": ExportStudy,
     "mad": MadStudy,
     "distort": DistortStudy,
 }
@@ -158,13 +227,6 @@ def parse(data: dict[str, Any]) -> Request:
             raise InputError(f"The study has no `{key}`. Add, say, {key} = {example}.") from None
         advice = ' Write a table, with kind = "...".' if first["type"] == "dict_type" else ""
         raise InputError(f"Study key `{key}` is {data[key]!r}. {first['msg']}.{advice}") from None
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
 
 
 def read_study(path: Path) -> Request:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import importlib.util
+import inspect
 import os
 import re
 import sys
@@ -13,8 +14,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from controversy.errors import InputError, unknown
-from controversy.files.arrays import read_array
+from controversy.files.arrays import SUFFIXES, is_feature_folder, read_array, read_names
 from controversy.files.images import read_images
 from controversy.files.lines import read_lines
 from controversy.models.named import is_network
@@ -23,7 +26,8 @@ DATA = ("noise", "pilot", "keep", "exclude", "categories", "embedding", "vocabul
 """The settings of a part that may be files."""
 
 NGRAM = re.compile(r"(\d)gram:(.+)")
-_KEYED = re.compile(r"(.*\.(?:py|np[yz])):([^\\]+)", re.IGNORECASE)
+_ENDINGS = "|".join(map(re.escape, (".py", *SUFFIXES)))
+_KEYED = re.compile(rf"(.*?(?:{_ENDINGS})):(.+)", re.IGNORECASE)
 
 
 @dataclasses.dataclass
@@ -45,8 +49,12 @@ class Sources:
                 return name
             folder, layers = split_layers(f"hf:{own}")
             return f"hf:{self.anchor(folder[3:])}" + (f"@{','.join(layers)}" if layers else "")
+        if name.endswith(".T") and not is_code(name):
+            return f"{self.anchor(name[:-2])}.T"
         name, layers = split_layers(name)
         path, key = _split(name)
+        if key is not None and ".nii" in path.name.lower():  # Its mask.
+            key = self.anchor(key)
         path = Path(os.path.abspath(self.base / path.expanduser()))
         if not path.exists():
             raise InputError(
@@ -89,14 +97,38 @@ class Sources:
 
     def load(self, name: str) -> Any:
         """Give an array, images, lines of text, or what a factory returns."""
+        if name.endswith(".T") and not is_code(name):
+            whole = self.load(name[:-2])
+            return (
+                whole.T
+                if hasattr(whole, "iloc")
+                else np.moveaxis(whole, -1, max(whole.ndim - 2, 0))
+            )
         path, key = _split(name)
         if path.suffix == ".py":
             factory = self.attribute(name)
+            if callable(factory) and any(
+                own.default is own.empty and own.kind < own.VAR_POSITIONAL
+                for own in inspect.signature(factory).parameters.values()
+            ):
+                raise InputError(
+                    f"{path.name}:{key} takes arguments, but a factory is called with no "
+                    "arguments. "
+                    f"Name a function that returns it, as in `def make(): return {key}`."
+                )
             with _users_code(f"{path.name}:{key}, called with no arguments,"):
                 return factory()
-        if path.is_dir() or path.suffix.lower() == ".zip":
+        if (path.is_dir() and not is_feature_folder(path)) or path.suffix.lower() == ".zip":
             return read_images(path)
         return read_lines(path) if path.suffix.lower() == ".txt" else read_array(path, key)
+
+    def rdms(self, name: str) -> dict[str, np.ndarray] | None:
+        """Give each RDM by its name, if a file holds a stack of them."""
+        stack, (path, key) = np.squeeze(self.load(name)), _split(name)
+        if stack.ndim < 2 or (stack.ndim == 2 and len(stack) == stack.shape[1]):
+            return None
+        names = read_names(path, key) or [f"{key or path.stem} {n + 1}" for n in range(len(stack))]
+        return dict(zip(short_names(names, plain=True), stack, strict=False))
 
     def data(self, name: Any) -> Any:
         """Give the values that a file holds, or values as they were given. Digits are numbers."""
@@ -126,7 +158,7 @@ def by_name(given: list[str] | dict[str, Any]) -> dict[str, Any]:
     return dict(zip(short_names(given), given, strict=True)) if isinstance(given, list) else given
 
 
-def short_names(names: list[str]) -> list[str]:
+def short_names(names: list[str], plain: bool = False) -> list[str]:
     """Name models by their stem or key, with as much of the path as it takes to differ."""
 
     def forms(name: str) -> list[str]:
@@ -134,11 +166,12 @@ def short_names(names: list[str]) -> list[str]:
             return [name.partition(":")[2], name, name]
         if (corpus := NGRAM.fullmatch(name)) is not None:
             return [f"{corpus[1]}gram", f"{corpus[1]}gram:{Path(corpus[2]).stem}", name]
-        path, key = _split(name)
+        path, key = _split(name.removesuffix(".T"))
+        key = None if ".nii" in path.name.lower() else key
         own = f"{path.stem}:{key}" if key else path.stem
         return [key or own, own, f"{path.parent.name}/{own}"]
 
-    each = [forms(name) for name in names]
+    each = [[name] if plain else forms(name) for name in names]
     short = [
         next(
             (form for level, form in enumerate(own) if [o[level] for o in each].count(form) == 1),

@@ -1,0 +1,194 @@
+"""The stimuli of a finished design, and the models' predictions for them."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from controversy.encoding.choice import Choice
+from controversy.errors import InputError
+from controversy.experiment.schedule import SCALE
+from controversy.extract import with_stored_networks
+from controversy.files.images import listed_images
+from controversy.files.run import read_record, require_design
+from controversy.files.tables import read_column
+from controversy.inference.evidence import Models
+from controversy.listing import Table
+from controversy.measured.catalogue import Catalogue, Kind
+from controversy.models.ensemble import Ensemble
+from controversy.models.probe import check_predictions
+from controversy.models.stored import Stored
+from controversy.problem.setup import bound, framed, probe_on_bank
+from controversy.responses.bernoulli import Bernoulli
+from controversy.responses.categorical import Categorical
+from controversy.spaces.bank import Bank, Rows, bank_rows
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Listing:
+    """A design as far as an experiment needs it, whether it is in memory or in a folder.
+
+    Attributes:
+        rows: As in `design.csv`. Trials take them in order.
+        pictures: The images, if they are any.
+        record: `settings`, and any `labels`, offered `classes` and `reference` picture.
+    """
+
+    rows: Table
+    slots: int
+    pictures: Sequence[np.ndarray] | None
+    record: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, design: Any) -> "Listing":
+        if isinstance(design, Listing):
+            return design
+        if isinstance(design, str | os.PathLike):
+            return cls._read(Path(design))
+        if hasattr(design, "listing"):  # An export.
+            return design.listing
+        if not hasattr(design, "images"):
+            raise InputError(f"A {type(design).__name__} is no design. Give one, or its folder.")
+        record = {key: getattr(design, key, None) for key in ("settings", "labels", "reference")}
+        slots = len(design.trials()[0]) - 1 if hasattr(design, "trials") else 1
+        return cls(design.table(), slots, design.images, record)
+
+    @classmethod
+    def _read(cls, folder: Path) -> "Listing":
+        """Take the stimuli that its tables still list."""
+        require_design(folder)
+        if "stimuli" not in (record := read_record(folder)):
+            raise InputError(f"{folder} has no result.json that can be read. Restore that file.")
+        known = {row["stimulus"]: row for row in record["stimuli"]}
+        rows, slots = read_column(folder / "design.csv", "stimulus", known.__getitem__), 1
+        if "trials.csv" in record["files"]:
+            left, slots = {row["stimulus"]: row for row in rows}, record["slots"]
+            names = (f"stimulus_{slot + 1}" for slot in range(slots))
+            each = [read_column(folder / "trials.csv", name, left.__getitem__) for name in names]
+            rows = [row for trial in zip(*each, strict=True) for row in trial]
+        files = listed_images(folder, [row["file"] for row in rows])
+        pictures = list(map(files.picture, range(len(rows)))) if rows[0]["file"] else None
+        if "reference.png" in record["files"]:
+            record["reference"] = listed_images(folder, ["reference.png"]).picture(0)
+        return cls(rows, slots, pictures, record)
+
+    def column(self, name: str) -> list[Any] | None:
+        values = [row.get(name) for row in self.rows]
+        return None if None in values else values
+
+    @property
+    def controls(self) -> np.ndarray:
+        return np.array([row.get("set") == "control" for row in self.rows])
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self.record["settings"]
+
+    @property
+    def stimuli(self) -> Any:
+        """What models run on: images, sentences or points."""
+        if self.pictures is not None:
+            if len({own.shape for own in self.pictures}) > 1:
+                raise InputError("The design's images differ in size. Give the bank as `stimuli`.")
+            return np.stack(self.pictures)
+        if names := self.settings.get("space", {}).get("names"):
+            return np.transpose([self.column(name) for name in names])
+        return self.column("text")
+
+    def metrics(self) -> dict[str, np.ndarray]:
+        """Give a MAD competition's metrics as scores, where the better image is higher."""
+        signs = self.settings["signs"]
+        return {
+            name: -sign * np.array(self.column(f"metric_{name}")) for name, sign in signs.items()
+        }
+
+
+def models_for(
+    ensemble: Ensemble, listing: Listing | None, stimuli: Any
+) -> tuple[Models, Catalogue]:
+    if not isinstance(ensemble, Ensemble) or len(ensemble.names) < 2:
+        raise InputError("Give two or more models, as cv.Ensemble({name: model, ...}, response).")
+    arrays = [entry.model for entry in ensemble.entries if isinstance(entry.model, Stored)]
+    in_bank = listing is not None and listing.column("index") and (arrays or stimuli is not None)
+    bank = Bank(framed(stimuli if listing is None or in_bank else listing.stimuli, *ensemble.frame))
+    if bank.stimuli is not None:
+        ensemble = with_stored_networks(ensemble, bank.stimuli, True, None)
+    if listing is not None and isinstance(ensemble.response, Choice):
+        ensemble = ensemble.with_response(
+            dataclasses.replace(ensemble.response, options=listing.slots)
+        )
+    ensemble, runnable = probe_on_bank(ensemble, bank)
+    arrays = [entry.model for entry in ensemble.entries if isinstance(entry.model, Stored)]
+    tables = ensemble.tabulate(runnable)
+    check_predictions(ensemble, ensemble.roster(np.random.default_rng(0)), tables)
+    if isinstance(ensemble.response, Choice):
+        ensemble = bound(ensemble, bank, tables)
+    if listing is not None and listing.record.get("export", {}).get("task") == "ratings":
+        ensemble, tables = _rated(ensemble, tables)
+    count = len(tables[0])
+    expected = len(listing.rows) if listing and not in_bank else None
+    expected = expected or (count if bank.stimuli is None else len(Rows(bank.stimuli)))
+    if listing is not None and in_bank:
+        expected = listing.settings.get("bank") or expected
+    if expected != count:
+        raise InputError(
+            f"The models have {count:,} rows, but there are {expected:,} stimuli. Each row must "
+            "belong to one stimulus, in the same order."
+        )
+    classes = None if listing is None else listing.record.get("classes")
+    names: list[Any]
+    if listing is None:
+        ids = next((own.ids for own in arrays if own.ids is not None), ())
+        names = [own for own in (ids, bank.names) if len(own)]
+        numbered = not any(name.isdecimal() for own in names for name in own)
+        rows, names = np.arange(count), names + [list(map(str, range(count)))] * numbered
+    else:
+        rows = bank_rows(listing.column("index"), count) if in_bank else np.arange(count)
+        keys = ("stimulus", "file", "source", "text")
+        names = [[row.get(key) for row in listing.rows] for key in keys]
+    return Models(ensemble, tables, classes), _catalogue(
+        ensemble, tables, listing, rows, names, classes
+    )
+
+
+def _rated(ensemble: Ensemble, tables: Sequence[np.ndarray]) -> tuple[Ensemble, list[np.ndarray]]:
+    """Where each class was rated, a softmax classifier predicts its probability of each."""
+    own = ensemble.response
+    if not isinstance(own, Categorical):
+        return ensemble, list(tables)
+    pairs: Any = zip(ensemble.entries, tables, strict=True)
+    odds = [np.asarray(own.log_odds(t, e.output, np.arange(t.shape[-1]))) for e, t in pairs]
+    entries = [dataclasses.replace(entry, output="logits") for entry in ensemble.entries]
+    return ensemble.with_response(Bernoulli(own.lapse)).with_entries(entries), odds
+
+
+def _catalogue(
+    ensemble: Ensemble,
+    tables: Sequence[np.ndarray],
+    listing: Listing | None,
+    rows: np.ndarray,
+    names: Any,
+    classes: Sequence[int] | None,
+) -> Catalogue:
+    response, source = ensemble.response, ensemble.roster(np.random.default_rng(0)).sources[0]
+    labels = ensemble.labels or (listing and listing.record.get("labels"))
+    width: int | None = source.expand(tables[0][:1]).shape[-1]
+    kind: Kind = "class" if isinstance(response, Categorical) else "values"
+    if isinstance(response, Choice):
+        kind, width, labels = "choice", response.slots, None
+    elif getattr(response, "reads_features", False):
+        kind, width, labels = ("pairs", 1, None) if response.slots == 2 else ("values", None, None)
+    elif classes is not None:
+        width, labels = len(classes), labels and [labels[index] for index in classes]
+    if listing is not None and listing.slots != response.slots:
+        raise InputError(
+            f"The design's trials each hold {listing.slots} stimuli, but this response's hold "
+            f"{response.slots}. Give the response that it was made for."
+        )
+    trials = None if listing is None else np.arange(len(rows)).reshape(-1, listing.slots)
+    rated = listing is not None and listing.record.get("export", {}).get("task") == "ratings"
+    steps = len(SCALE["ratings"]) if rated else None
+    return Catalogue(rows, names, kind, response.slots, width, labels or None, trials, steps)

@@ -1,0 +1,1 @@
+"""Handing a design to the software that runs the experiment."""
