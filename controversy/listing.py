@@ -23,7 +23,7 @@ def stimulus_table(
     return rows_of({"stimulus": names, "index": indices or blank, "file": files, **columns})
 
 
-def trial_table(count: int, slots: int) -> Table:
-    """List trials that take `count` stimuli in order."""
-    each = {f"stimulus_{slot + 1}": ids(count)[slot::slots] for slot in range(slots)}
-    return rows_of({"trial": ids(count // slots, "t"), **each})
+def trial_table(names: Sequence[str], slots: int) -> Table:
+    """List trials that take the stimuli in order."""
+    each = {f"stimulus_{slot + 1}": names[slot::slots] for slot in range(slots)}
+    return rows_of({"trial": ids(len(names) // slots, "t"), **each})

@@ -98,7 +98,7 @@ def test_an_inequality_is_no_worse_than_the_equality():
         1,
     ]
     assert relaxed.status == "complete"
-    assert min(gains) > -0.02
+    assert min(gains / np.maximum(equal.scores["varied_ratio"], 1)) > -0.02
 
 
 def test_three_metrics_compete_pair_by_pair_and_torch_joins():

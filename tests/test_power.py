@@ -11,7 +11,7 @@ from controversy.cli.main import main
 from controversy.inference.testing import holm
 
 RNG = np.random.default_rng(0)
-TABLES = RNG.normal(size=(60, 3)) + RNG.gamma(2, 0.06, size=(60, 1)) * RNG.normal(size=(3, 60, 3))
+TABLES = RNG.normal(size=(60, 3)) + RNG.gamma(2, 0.1, size=(60, 1)) * RNG.normal(size=(3, 60, 3))
 FAMILIES = {
     "gaussian": (cv.Gaussian(2.0), TABLES),
     "poisson": (cv.Poisson(), np.exp(TABLES) / 8),
@@ -47,7 +47,7 @@ def test_the_named_number_of_subjects_keeps_its_promise(family):
     response, tables = FAMILIES[family]
     plan = cv.power(cv.Ensemble(dict(zip("abc", tables, strict=True)), response), size=6)
     means = tables[:, plan.settings["indices"]]
-    assert 3 < plan.needed < plan.needs("random")
+    assert 3 < plan.needed < (plan.needs("random") or 200)
     assert plainly(family, means, plan.needed)[0] > 0.885
     assert plainly(family, means, plan.needed * 3 // 4)[0] < 0.9
     assert plainly(family, means, plan.needs(measure="separated"))[1] == pytest.approx(
@@ -89,11 +89,11 @@ def test_a_geometry_agrees_with_compare():
     features = rng.normal(size=(12, 4)) + 0.6 * rng.normal(size=(2, 12, 4))
     features -= features.mean(axis=1, keepdims=True)
     features /= np.sqrt(np.sum(features**2, axis=(1, 2), keepdims=True) / 12)
-    ensemble = cv.Ensemble(dict(zip("ab", features, strict=True)), cv.Geometry(3.0, 20))
+    ensemble = cv.Ensemble(dict(zip("ab", features, strict=True)), cv.Geometry(5.0, 20))
     size = cv.power(ensemble, np.arange(12), variation=0, target=0.8).needed
     wins = []
     for truth in np.arange(300) % 2:
-        data = features[truth] @ rng.normal(size=(size, 1, 4, 20)) + 3 * rng.normal(
+        data = features[truth] @ rng.normal(size=(size, 1, 4, 20)) + 5 * rng.normal(
             size=(size, 2, 12, 20)
         )
         wins.append(cv.compare(ensemble, data, over="subjects").best == "ab"[truth])

@@ -88,4 +88,4 @@ class Result:
 
     def trials(self) -> Table:
         """Give a row for each trial, as in `trials.csv`."""
-        return trial_table(len(self), self.slots)
+        return trial_table(self.ids, self.slots)

@@ -45,7 +45,7 @@ class Export(Saved):
         from controversy.report import export
 
         own, record = self.listing, dict(self.listing.record)
-        trials = trial_table(len(own.rows), own.slots) if own.slots > 1 else []
+        trials = trial_table(own.column("stimulus") or [], own.slots) if own.slots > 1 else []
         files = stimulus_files(own.rows, own.pictures, trials) | dict(self.files)
         if (reference := record.pop("reference")) is not None:
             files["reference.png"] = png(reference)

@@ -135,7 +135,7 @@ def apart(sees: Fisher, blind: Fisher, floor: float) -> tuple[float, Direction]:
         for most in (20, _MOST_ITERATIONS):
             values, vectors = linalg.lobpcg(first, vectors, second, tol=tolerance, maxiter=most)
             # Its residual is absolute, so a first run has to find the eigenvalue's size.
-            tolerance = 20 * sees.tolerance * values[0] * floor**0.5
+            tolerance = 3 * sees.tolerance * values[0] * floor**0.5
     return float(values[0]), vectors[:, 0] / np.linalg.norm(vectors)
 
 

@@ -15,7 +15,7 @@ from jaxtyping import Array, UInt8
 from controversy import metrics
 from controversy.comparative.contest import TOLERANCE, Contest, Gauge
 from controversy.errors import InputError, unknown
-from controversy.listing import Table, rows_of, stimulus_table, trial_table
+from controversy.listing import Table, ids, rows_of, stimulus_table, trial_table
 from controversy.models.ensemble import blame
 from controversy.models.model import Model
 from controversy.search.loop import Callback, Trace, climb
@@ -70,7 +70,7 @@ class Competition:
         return stimulus_table(len(self.images), None, True, self.scores)
 
     def trials(self) -> Table:
-        return trial_table(len(self.images), 2)
+        return trial_table(ids(len(self.images)), 2)
 
 
 def named_metrics(given: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:

@@ -66,7 +66,8 @@ def hdf5(path: Path, stack: contextlib.ExitStack) -> Variables:
     """Read plain HDF5, and what MATLAB, bdpy and rsatoolbox keep in it."""
     import h5py
 
-    file, found = stack.enter_context(h5py.File(path, "r")), {}
+    file = stack.enter_context(h5py.File(path, "r"))
+    found: Variables = {}
 
     def read(own: Any) -> np.ndarray:
         if own.external or own.is_virtual:

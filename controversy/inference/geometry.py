@@ -80,7 +80,7 @@ def rsa(
         m._replace(table=_predicted(m, stimuli, sides.reshape(-1, 2), response.distance))
         for m in members
     ]
-    judge, size = _Judge(name, rdms, units), units.max() + 1
+    judge, size = _Judge(name, rdms, units), int(units.max()) + 1
     flexible = any(len(variants(own, model)) > 1 for model in models_in(own))
     folds, notes = np.ones((1, size)), []
     if flexible and (new_stimuli or shape[0] == 1):

@@ -232,7 +232,9 @@ def _interval(ends: np.ndarray) -> tuple[float, float] | None:
 
 def _standings(names: Sequence[str], each: Contrasts, posterior: np.ndarray) -> dict[str, Standing]:
     return {
-        name: Standing(float(each.value[i]), _interval(each.interval[i]), _known(posterior[i]))
+        name: Standing(
+            float(each.value[i]), _interval(each.widened(each.skew)[i]), _known(posterior[i])
+        )
         for i, name in enumerate(names)
     }
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -19,11 +19,21 @@ class Contrasts(NamedTuple):
     value: np.ndarray
     error: np.ndarray
     freedom: int
+    skew: Any = 0.0
 
     @property
     def interval(self) -> Float[np.ndarray, "contrast 2"]:
-        reach = special.stdtrit(self.freedom, 1 - ALPHA / 2) * self.error
-        return np.transpose([self.value - reach, self.value + reach])
+        return self.widened(0.0)
+
+    def widened(self, skew: Any) -> Float[np.ndarray, "contrast 2"]:
+        """Reach further on the side of a long tail, by Cornish and Fisher's term for a t ratio.
+
+        A few stimuli that fit badly give a mean such a tail, and a sample that lacks them also
+        underrates its own error.
+        """
+        t = special.stdtrit(self.freedom, 1 - ALPHA / 2)
+        low, high = (t + np.maximum(side * skew, 0) * (2 * t**2 + 1) / 6 for side in (-1, 1))
+        return np.transpose([self.value - low * self.error, self.value + high * self.error])
 
     @property
     def p(self) -> np.ndarray:
@@ -71,15 +81,19 @@ class Spread:
             return Contrasts(value, np.sqrt(subjects * n / (n - 1)), n - 1)
         # A resample may hold nothing that some subject saw.
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            stimuli = np.nanvar(np.nanmean(resampled, axis=1), axis=0, ddof=1)
+            means = np.nanmean(resampled, axis=1)
+            stimuli = np.nanvar(means, axis=0, ddof=1)
+            third = np.nanmean((means - np.nanmean(means, axis=0)) ** 3, axis=0)
             both = stimuli + np.nanmean(np.nanvar(resampled, axis=1), axis=0) / n
         if self.over == "stimuli":
-            return Contrasts(value, np.sqrt(stimuli * k / (k - 1)), k - 1)
+            return Contrasts(
+                value, np.sqrt(stimuli * k / (k - 1)), k - 1, third / (stimuli + 1e-30) ** 1.5
+            )
         # Resampling both counts the measurement noise three times, and each alone counts it once.
         alone = subjects * n / (n - 1), stimuli * k / (k - 1)
         shared = (both - subjects - stimuli) * n * k / ((n - 1) * (k - 1))
         variance = np.minimum(np.maximum(sum(alone) - shared, np.maximum(*alone)), both)
-        return Contrasts(value, np.sqrt(variance), min(n, k) - 1)
+        return Contrasts(value, np.sqrt(variance), min(n, k) - 1, third / (variance + 1e-30) ** 1.5)
 
     def plausible(
         self, normals: Float[np.ndarray, "draw subject"]

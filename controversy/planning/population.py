@@ -112,7 +112,7 @@ class Population:
 
 
 class Totals(NamedTuple):
-    """Sums over subjects of scores, and of their squared differences. The next step changes them."""
+    """Sums over subjects of scores and their squared differences. The next step changes them."""
 
     population: Population
     subjects: int
