@@ -13,7 +13,7 @@ from controversy.files.arrays import read_array
 
 
 def bootstrap() -> None:
-    """Resample the subjects and the 92 stimuli 1,000 times. The peer's time is scaled up from 10."""
+    """Resample subjects and stimuli 1,000 times. The peer's time is scaled up from 10."""
     folder = Path(os.environ["CONTROVERSY_DATA"], "it92")
     models = read_array(folder / "92_modelRDMs.mat").astype(float)
     data = read_array(folder / "92_brainRDMs.mat").astype(float).mean(axis=1)
@@ -28,9 +28,9 @@ def bootstrap() -> None:
     print("comparator   ours, s   dual bootstrap, s   plain bootstrap, s")
     for name in ("corr", "cosine_cov", "spearman", "tau-a"):
         ensemble = cv.Ensemble(ours, cv.Geometry(comparator=name))
-        own = seconds(lambda: cv.compare(ensemble, data, rdms=True, over="both"))  # noqa: B023
+        own = seconds(lambda: cv.compare(ensemble, data, rdms=True, over="both"))
         dual, plain = (
-            100 * seconds(lambda: run(theirs, measured, method=name, N=10, verbose=-1))  # noqa: B023
+            100 * seconds(lambda: run(theirs, measured, method=name, N=10, verbose=-1))
             for run in (
                 rsatoolbox.inference.eval_dual_bootstrap,
                 rsatoolbox.inference.eval_bootstrap,
@@ -60,7 +60,7 @@ def curves() -> None:
             for run in (
                 lambda: cv.recover(ensemble, rows),
                 lambda: cv.power(ensemble, rows, vary=vary),
-            ):  # noqa: B023
+            ):
                 jax.clear_caches()
                 times += [seconds(run), seconds(run)]
             cold, warm = times[2] / times[0], times[3] / times[1]

@@ -62,7 +62,7 @@ def measure(method: Method, size: Any, truths: dict[int, float], runs: int) -> t
     errors, times = [], []
     for (seed, truth), run in itertools.product(truths.items(), range(runs)):
         rates, run = problem(seed), run + runs * (seed % 4)
-        times.append(seconds(lambda: errors.append(method(rates, size, run) - truth)))  # noqa: B023
+        times.append(seconds(lambda: errors.append(method(rates, size, run) - truth)))
     return float(np.sqrt(np.mean(np.square(errors)))), float(np.median(times))
 
 

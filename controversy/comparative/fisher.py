@@ -128,15 +128,18 @@ def _operator(product: _Linear, size: int) -> linalg.LinearOperator:
 def apart(sees: Fisher, blind: Fisher, floor: float) -> tuple[float, Direction]:
     """Maximise one floored sensitivity over another: a generalised eigenproblem, by LOBPCG."""
     first, second = (_operator(own.floored(floor), len(own.start)) for own in (sees, blind))
-    # The top direction alone would be a false solution, where both models share it.
-    vectors = (sees.top[1] + sees.start / np.linalg.norm(sees.start))[:, None]
+    # One vector alone can settle on a lesser solution, and does so at once if it is a top direction
+    # that both models share.
+    noise = sees.start / np.linalg.norm(sees.start)
+    vectors = np.transpose([sees.top[1] + noise, noise[::-1]])
     tolerance = 1e-12
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         for most in (20, _MOST_ITERATIONS):
             values, vectors = linalg.lobpcg(first, vectors, second, tol=tolerance, maxiter=most)
             # Its residual is absolute, so a first run has to find the eigenvalue's size.
-            tolerance = 3 * sees.tolerance * values[0] * floor**0.5
-    return float(values[0]), vectors[:, 0] / np.linalg.norm(vectors)
+            tolerance = 20 * sees.tolerance * values.max() * floor**0.5
+    best = vectors[:, values.argmax()]
+    return float(values.max()), best / np.linalg.norm(best)
 
 
 def principal(each: Sequence[Fisher], floor: float) -> Float[np.ndarray, "2 pixel"]:
