@@ -1,8 +1,13 @@
 from . import generators as generators
 from . import metrics as metrics
 from . import models as models
+from . import reconstruction as reconstruction
 from . import rsa as rsa
 from .analysis.recovery import Estimate as Estimate
+from .api.audit import Audit as Audit
+from .api.audit import Simulated as Simulated
+from .api.audit import audit as audit
+from .api.audit import simulate as simulate
 from .api.comparative import Distorted as Distorted
 from .api.comparative import Mad as Mad
 from .api.comparative import distort as distort
@@ -18,6 +23,7 @@ from .api.power import Power as Power
 from .api.power import power as power
 from .api.recover import recover as recover
 from .api.rounds import Rounds as Rounds
+from .audits.case import Split as Split
 from .classify import calibrated as calibrated
 from .classify import classifiers as classifiers
 from .classify import zero_shot as zero_shot

@@ -168,3 +168,26 @@ def test_synthesis_through_a_saved_generator(make, flags, tmp_path, monkeypatch)
     assert row["status"] == "accepted"
     assert image[:8].mean() - image[8:].mean() > 0.03 < image[:, 8:].mean() - image[:, :8].mean()
     assert main(["recover", "m.py:both", "--design", "a", "--precision", "0.1", "--out", "b"]) == 0
+
+
+def test_two_stages_equal_the_image_to_image_pipeline():
+    whole, images = conditioned(), np.random.default_rng(0).random((1, 16, 16, 3), np.float32)
+    pipeline = cv.reconstruction.Pipeline(cv.reconstruction.TwoStage(whole, 16, steps=4))
+    features = pipeline.encode(images, [["a", "b"]])
+    with torch.no_grad():
+        first = (
+            whole.vae(2 * torch.tensor(images).permute(0, 3, 1, 2) - 1).sample / 2 + 0.5
+        ).clamp(0, 1)
+        text = whole.encode_prompt(["a", "b"], "cpu", 1, False)[0].mean(0, keepdim=True)
+    seeded = torch.Generator().manual_seed(int(np.random.default_rng(0).integers(2**31)))
+    expected = diffusers.StableDiffusionImg2ImgPipeline.from_pipe(whole)(
+        image=first,
+        prompt_embeds=text,
+        strength=0.75,
+        num_inference_steps=4,
+        generator=seeded,
+        output_type="np",
+    ).images
+    assert pipeline.generator(features, 0) == pytest.approx(expected, abs=1e-3)
+    alone = pipeline.generator({"latents": features["latents"]}, 0)
+    assert alone == pytest.approx(first.permute(0, 2, 3, 1).numpy(), abs=1e-4)

@@ -61,15 +61,18 @@ def test_pairs_are_the_extreme_generalised_eigenvectors(width):
     assert change("a") > 3 * change("b")
 
 
-def test_models_that_share_their_top_direction():
-    def blur(sigma):
-        weights = ndimage.gaussian_filter(np.eye(30).reshape(30, 5, 6), (0, sigma, sigma))
-        return lambda images: images.reshape(len(images), -1) @ weights.reshape(30, 30)
-
-    first, second = (floored(dense(blur(sigma))) for sigma in (0.5, 1.0))
-    own = cv.distort(PICTURE, {"fine": blur(0.5), "coarse": blur(1.0)}).directions[0].ravel()
-    best = linalg.eigvalsh(first, second)[-1]
-    assert own @ first @ own / (own @ second @ own) == pytest.approx(best, rel=0.01)
+@pytest.mark.parametrize("kind", ["generic", "blurs"])
+def test_pairs_on_an_image_that_is_too_large_to_solve_densely(kind):
+    """The two blurs share their top direction."""
+    impulses = np.eye(400).reshape(400, 20, 20)
+    each = [ndimage.gaussian_filter(impulses, (0, s, s)).reshape(400, 400) for s in (0.5, 1.0)]
+    each = each if kind == "blurs" else np.random.default_rng(0).normal(size=(2, 400, 60))
+    models = {str(n): lambda x, w=w: x.reshape(len(x), -1) @ w for n, w in enumerate(each)}
+    first, second = (floored(weights @ weights.T) for weights in each)
+    own = cv.distort(np.full((20, 20), 0.5), models).directions[0].ravel()
+    values, vectors = linalg.eigh(first, second)
+    assert own @ first @ own / (own @ second @ own) == pytest.approx(values[-1], rel=0.03)
+    assert kind == "blurs" or cosine(own, vectors[:, -1]) > 0.99
 
 
 def test_principal_distortions_match_a_dense_search_from_many_starts():

@@ -31,6 +31,8 @@ def check_bank(ensemble: Ensemble, bank: Bank, objective: Objective, size: int |
 def check_request(ensemble: Ensemble, objective: Objective, seed: int, precision: float) -> None:
     if not isinstance(ensemble, Ensemble):
         raise InputError("Give the models as cv.Ensemble({name: model, ...}, response).")
+    if len(ensemble.names) < 2:
+        raise InputError("Telling models apart takes at least two. Add another model.")
     require_count("seed", seed, least=0)
     require_number("precision", precision, 1e-4, 0.5)
     Goal(objective, ensemble.response, ensemble.roster(np.random.default_rng(0)))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from controversy import __version__
-from controversy.cli import analysing, comparative
+from controversy.cli import analysing, auditing, comparative
 from controversy.cli.designing import encoder_flags, shorthand
 from controversy.cli.flags import NETWORK, STUDY, Flags, side_list
 from controversy.errors import InputError
@@ -21,6 +21,8 @@ _COMMANDS = {
     "compare": "analyse real responses",
     "mad": "make images that one metric rates alike and another far apart",
     "distort": "find small changes of an image that models notice differently",
+    "audit": "tell reconstruction from classification plus hallucination",
+    "simulate": "run the audit paper's simulations",
     "features": "extract a network's features for images or sentences",
     "layers": "list a network's layers",
 }
@@ -70,6 +72,8 @@ def parser() -> argparse.ArgumentParser:
             command.add_argument("study", type=Path, metavar="STUDY.toml")
         elif name in ("power", "compare", "export"):
             analysing.add_flags(command, name)
+        elif name in ("audit", "simulate"):
+            auditing.add_flags(command, name)
         elif name in ("mad", "distort"):
             comparative.add_flags(command, name)
         else:

@@ -44,7 +44,7 @@ def _inspect(arguments: argparse.Namespace) -> None:
 def _run(arguments: argparse.Namespace) -> None:
     from controversy.files.run import read_record
     from controversy.study.run import produce, run_study
-    from controversy.study.schema import parse, read_study
+    from controversy.study.tasks import parse, read_study
 
     command, overwrite = arguments.command, arguments.overwrite
     with _progress() as progress:

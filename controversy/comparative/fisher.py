@@ -11,6 +11,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.linalg
 from jaxtyping import Array, Float
 from scipy import optimize
 from scipy.sparse import linalg
@@ -128,10 +129,13 @@ def _operator(product: _Linear, size: int) -> linalg.LinearOperator:
 def apart(sees: Fisher, blind: Fisher, floor: float) -> tuple[float, Direction]:
     """Maximise one floored sensitivity over another: a generalised eigenproblem, by LOBPCG."""
     first, second = (_operator(own.floored(floor), len(own.start)) for own in (sees, blind))
-    # One vector alone can settle on a lesser solution, and does so at once if it is a top direction
-    # that both models share.
-    noise = sees.start / np.linalg.norm(sees.start)
-    vectors = np.transpose([sees.top[1] + noise, noise[::-1]])
+    if len(sees.start) <= _MOST_ITERATIONS:  # Every column then costs less than iterating.
+        values, vectors = scipy.linalg.eigh(
+            *(own @ np.eye(own.shape[0]) for own in (first, second))
+        )
+        return float(values[-1]), vectors[:, -1] / np.linalg.norm(vectors[:, -1])
+    # The top direction alone would be a false solution, where both models share it.
+    vectors = (sees.top[1] + sees.start / np.linalg.norm(sees.start))[:, None]
     tolerance = 1e-12
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         for most in (20, _MOST_ITERATIONS):

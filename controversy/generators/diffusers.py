@@ -51,7 +51,7 @@ def diffusers(
     require_number("guidance", guidance, 0)
     name = type(source).__name__
     if isinstance(source, str | os.PathLike):
-        name, source = str(source), _load(os.fspath(source))
+        name, source = str(source), load(os.fspath(source))
     diffuses = hasattr(source, "unet")
     if (prompt is not None) != (getattr(source, "text_encoder", None) is not None):
         needed = "needs a prompt: --prompt TEXT" if prompt is None else "takes no prompt"
@@ -106,7 +106,7 @@ def diffusers(
     )
 
 
-def _load(name: str) -> Any:
+def load(name: str) -> Any:
     library = require("diffusers")
     library.utils.logging.disable_progress_bar()
     options = {"low_cpu_mem_usage": False}

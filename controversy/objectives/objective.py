@@ -136,7 +136,7 @@ class Goal(eqx.Module):
     roster: Roster
 
     def __check_init__(self) -> None:
-        if len(self.roster.names) < 2:
+        if len(self.roster.names) < 2 and self.objective.needs:
             raise InputError("Telling models apart takes at least two. Add another model.")
         for need in self.objective.needs:
             if not any(hasattr(self.response, method) for method in need.split(" or ")):

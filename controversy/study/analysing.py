@@ -2,19 +2,95 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
 import controversy as cv
+from controversy.api.saving import Saved
 from controversy.api.shown import Listing
 from controversy.errors import InputError
 from controversy.files.measured import is_table
+from controversy.files.run import require_design
+from controversy.files.toml import read_toml
 from controversy.search.loop import Callback
 from controversy.study.classes import read_labels, with_calibration
 from controversy.study.designing import assemble, stimuli_of
 from controversy.study.ensemble import build_ensemble
+from controversy.study.inherit import inherited
 from controversy.study.parts import build
-from controversy.study.schema import CompareStudy, ExportStudy, PowerStudy
+from controversy.study.request import Request
+from controversy.study.schema import Study
 from controversy.study.sources import Sources
+
+
+class Following(Request):
+    """A request that takes what it leaves open from the design that it names."""
+
+    design: Any
+
+    def completed(self, sources: Sources) -> Self:
+        if self.design is None:
+            return self
+        require_design(folder := sources.base / Path(self.design).expanduser())
+        earlier = read_toml(folder / "study.toml") if (folder / "study.toml").exists() else {}
+        return type(self)(**inherited(self.as_data(), earlier, folder, sources))
+
+
+class PowerStudy(Study, Following):
+    task: Literal["power"]  # type: ignore[assignment]
+    models: list[str] | dict[str, str | list[str]] = []
+    vary: str | None = None
+    target: float | None = None
+    variation: float | None = None
+    subject_sd: float | None = None
+    ceiling_r2: float | None = None
+    ceiling_repeats: int | None = None
+    most: int | None = None
+
+    def execute(self, sources: Sources, progress: Callback | None) -> Saved:
+        return power(self, sources, progress)
+
+
+class CompareStudy(Study, Following):
+    task: Literal["compare"]  # type: ignore[assignment]
+    models: list[str] | dict[str, str | list[str]] = []
+    data: str | list[str] | dict[str, str | list[str]]
+    table: str | None = None
+    matrix: bool = False
+    patterns: bool = False
+    columns: dict[str, str] | None = None
+    score: str | None = None
+    over: str | None = None
+    groups: dict[str, list[str]] | None = None
+    fit: bool | None = None
+    catch: float | None = None
+    resamples: int | None = None
+
+    files = (*Study.files, "data", "table")
+
+    def execute(self, sources: Sources, progress: Callback | None) -> Saved:
+        return compare(self, sources, progress)
+
+
+class ExportStudy(Following):
+    task: Literal["export"]
+    design: str
+    to: str
+    controls: int | None = None
+    images: str | None = None
+    sentences: str | None = None
+    ratings: bool | None = None
+    labels: str | None = None
+    question: str | None = None
+    repeats: int | None = None
+    catch: int | None = None
+    duration: int | None = None
+    display: int | None = None
+    local: bool | None = None
+
+    files = ("design", "images", "sentences", "labels")
+
+    def execute(self, sources: Sources, progress: Callback | None) -> Saved:
+        return export(self, sources, progress)
 
 
 def power(study: PowerStudy, sources: Sources, progress: Callback | None) -> cv.Power:

@@ -1,18 +1,64 @@
 """Studies around one image."""
 
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 
 import controversy as cv
+from controversy.api.saving import Saved
 from controversy.errors import InputError
 from controversy.files.images import as_picture
 from controversy.images import as_size
 from controversy.models.named import is_network
 from controversy.search.loop import Callback
 from controversy.study.ensemble import load_model
-from controversy.study.schema import AroundImage, DistortStudy, MadStudy
+from controversy.study.request import Request
 from controversy.study.sources import Sources, by_name, is_code, split_layers
+
+
+class AroundImage(Request):
+    image: str
+    pixels: int | list[int] | None = None
+    grey: bool = False
+    encoder: dict[str, Any] = {}
+
+
+class MadStudy(AroundImage):
+    task: Literal["mad"]
+    metrics: list[str] | dict[str, str] = ["mse", "ssim"]
+    levels: float | list[float] | None = None
+    inequality: bool | None = None
+    steps: int | None = None
+
+    files = ("image",)
+
+    def anchored(self, sources: Sources) -> Self:
+        def anchor(name: str) -> str:
+            return sources.anchor(name) if ":" in name else name
+
+        named = self.metrics
+        metrics = (
+            list(map(anchor, named))
+            if isinstance(named, list)
+            else dict(zip(named, map(anchor, named.values()), strict=True))
+        )
+        return super().anchored(sources).model_copy(update={"metrics": metrics})
+
+    def execute(self, sources: Sources, progress: Callback | None) -> Saved:
+        return mad(self, sources, progress)
+
+
+class DistortStudy(AroundImage):
+    task: Literal["distort"]
+    models: list[str] | dict[str, str]
+    kinds: list[str] | None = None
+    amplitude: float | None = None
+    floor: float | None = None
+
+    files = ("image", "models")
+
+    def execute(self, sources: Sources, progress: Callback | None) -> Saved:
+        return distort(self, sources, progress)
 
 
 def mad(study: MadStudy, sources: Sources, progress: Callback | None) -> cv.Mad:

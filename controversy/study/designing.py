@@ -90,7 +90,12 @@ def assemble(study: Study, sources: Sources, progress: Callback | None) -> Parts
     )
 
 
-def execute(study: Study, sources: Sources, progress: Callback | None) -> cv.Design:
+class DesignStudy(Study):
+    def execute(self, sources: Sources, progress: Callback | None) -> cv.Design:
+        return _execute(self, sources, progress)
+
+
+def _execute(study: Study, sources: Sources, progress: Callback | None) -> cv.Design:
     recovers = study.task == "recover"
     for key in ("size", "search", "start", "within", "penalties") if recovers else ("design",):
         if getattr(study, key):

@@ -13,27 +13,10 @@ from controversy.api.saving import Saved
 from controversy.errors import InputError
 from controversy.files.run import claim, read_record
 from controversy.search.loop import Callback
-from controversy.study import analysing, comparative, designing
-from controversy.study.schema import (
-    CompareStudy,
-    DistortStudy,
-    ExportStudy,
-    MadStudy,
-    PowerStudy,
-    Request,
-    Study,
-)
+from controversy.study.request import Request
 from controversy.study.sources import Sources
 
 Outcome = tuple[Saved, Mapping[str, bytes]]
-_TASKS: dict[type, Callable[..., Saved]] = {
-    Study: designing.execute,
-    PowerStudy: analysing.power,
-    CompareStudy: analysing.compare,
-    ExportStudy: analysing.export,
-    MadStudy: comparative.mad,
-    DistortStudy: comparative.distort,
-}
 
 
 def produce(
@@ -67,5 +50,5 @@ def run_study(
         out,
         overwrite,
         list(files),
-        lambda: (_TASKS[type(study)](study, sources, progress), files),
+        lambda: (study.execute(sources, progress), files),
     )

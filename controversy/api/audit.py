@@ -1,0 +1,320 @@
+"""The verbs for reconstruction: auditing a decoder, and the audit paper's simulations."""
+
+import dataclasses
+import io
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from controversy.api.saving import Contents, Saved
+from controversy.audits.case import Case, Split
+from controversy.audits.check import Check, Status
+from controversy.audits.images import to_bytes
+from controversy.errors import InputError, require_choice, require_count
+from controversy.extract import features
+from controversy.files.images import as_picture, read_images
+from controversy.files.tables import to_csv
+from controversy.listing import Table
+from controversy.models.encoder import encoder
+from controversy.models.stored import ids_of, matched
+from controversy.reconstruction import simulations
+from controversy.reconstruction.pipeline import Pipeline
+from controversy.reconstruction.ridge import Ridge
+from controversy.search.loop import Callback, Progress
+from controversy.seeds import Stream, rng_for
+
+PERCEPTUAL = "hf:facebook/dinov2-small"
+_CHECKS = 11
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Audit(Saved):
+    """What `audit` returns.
+
+    Attributes:
+        checks: Those that ran, by key.
+        missing: For each of the others, the input that would allow it.
+        predicted: The test features that were judged, in the features' own units.
+    """
+
+    checks: Mapping[str, Check]
+    missing: Mapping[str, str]
+    predicted: np.ndarray | None
+    settings: Mapping[str, Any]
+    notes: Sequence[str]
+
+    def __repr__(self) -> str:
+        return f"Audit({self.status}: {self.verdict})"
+
+    @property
+    def status(self) -> Status:
+        """`"pass"`, `"fail"` or `"cannot tell"`."""
+        return self._judgement[0]
+
+    @property
+    def verdict(self) -> str:
+        return self._judgement[1]
+
+    @property
+    def _judgement(self) -> tuple[Status, str]:
+        status = {key: own.status for key, own in self.checks.items()}
+        keys = (
+            "overlap",
+            "identification",
+            "image_identification",
+            "images",
+            "recovery",
+            "out_of_distribution",
+        )
+        if failed := [self.checks[key] for key in keys if status.get(key) == "fail"]:
+            each = "; ".join(f"{own.title.lower()} ({own.tested})" for own in failed)
+            return "fail", f"This is no evidence of reconstruction. It fails: {each}."
+        limit = " It does not carry over to new clusters, though." * (
+            status.get("hold_out") == "fail"
+        )
+        if status.get("image_identification") == "pass":
+            return "pass", f"The images single out new stimuli, beyond classification.{limit}"
+        if status.get("identification") == "pass":
+            tested = self.checks["identification"].tested
+            text = f"In features, this goes beyond classification ({tested}).{limit} That certifies no images."
+            return "cannot tell" if "image_identification" in status else "pass", text
+        return "cannot tell", "These data cannot tell reconstruction from classification."
+
+    def table(self) -> Table:
+        keys = ("status", "tested", "verdict")
+        return [
+            {"check": name} | {key: getattr(own, key) for key in keys}
+            for name, own in self.checks.items()
+        ]
+
+    def contents(self, figures: Sequence[bytes]) -> Contents:
+        from controversy.report import audit
+
+        files = {"checks.csv": to_csv(self.table()), "report.html": audit.page(self)}
+        if self.predicted is not None:
+            np.save(buffer := io.BytesIO(), self.predicted)
+            files["predicted.npy"] = buffer.getvalue()
+        record = {
+            key: getattr(self, key) for key in ("status", "verdict", "missing", "settings", "notes")
+        }
+        return files, record | {key: own.as_data() for key, own in self.checks.items()} | {
+            "summary": audit.summary(self)
+        }
+
+
+def audit(
+    train: Split,
+    test: Split,
+    ood: Split | None = None,
+    *,
+    translator: Any = None,
+    pipeline: Pipeline | None = None,
+    embedding: Any = PERCEPTUAL,
+    best_of: int = 5,
+    examples: int = 8,
+    map: str = "umap",
+    seed: int = 0,
+    progress: Callback | None = None,
+) -> Audit:
+    """Ask whether a decoder reconstructs, or classifies and hallucinates. Any input is optional.
+
+    Args:
+        train: The training set.
+        test: The test set, with anyone's predictions or reconstructions.
+        ood: A second test set, of another kind than the training set.
+        translator: Is fitted where there are no predictions. By default `Ridge()`.
+        pipeline: Is fitted to the training set, and its generator checked.
+        embedding: Judges images: a network's name, any model, or `"pixels"`.
+        best_of: How many outputs the shuffled controls choose among.
+        examples: Test stimuli for the checks that run the generator many times.
+        map: `"umap"`, or `"pca"`, which is quicker.
+        seed: Fixes the result.
+        progress: Called after each check.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> features = rng.normal(size=(230, 20))
+        >>> brain = features @ rng.normal(size=(20, 50)) + rng.normal(size=(230, 50))
+        >>> train, test = cv.Split(brain[:200], features[:200]), cv.Split(brain[200:], features[200:])
+        >>> cv.audit(train, test, map="pca").status
+        'pass'
+    """
+    require_count("seed", seed, least=0)
+    require_count("best_of", best_of, most=100)
+    require_count("examples", examples, 2)
+    require_choice("map", map, ("umap", "pca"))
+    if not all(isinstance(own, Split) for own in (train, test, ood or test)):
+        raise InputError("Give each set as cv.Split(brain, features).")
+    train, test, ood = (
+        _tidy(train, "training"),
+        _tidy(test, "test"),
+        ood and _tidy(ood, "second test"),
+    )
+    judge = _Judge(embedding)
+    if pipeline is not None:
+        train, test = _through(pipeline, train, test, seed)
+        translator = translator or pipeline.translator
+    options = {"map": map, "best_of": best_of, "examples": examples, "seed": seed}
+    rng, translator = rng_for(seed, Stream.RECOVERY), Ridge() if translator is None else translator
+    case = Case(train, test, ood, translator, pipeline, judge, _pictures, options, rng)
+    outcomes = {}
+    for key, outcome in case.run():
+        outcomes[key] = outcome
+        if progress is not None:
+            progress(Progress("Checks", None, len(outcomes), _CHECKS))
+    checks = {key: own for key, own in outcomes.items() if isinstance(own, Check)}
+    if not checks:
+        raise InputError(
+            "Nothing can be checked. Give training and test features, or test images and "
+            "their reconstructions."
+        )
+    for key in ("images", "image_identification") if pipeline is not None else ():
+        checks |= (
+            {key: dataclasses.replace(checks[key], tested="your pipeline")} if key in checks else {}
+        )
+    alpha = vars(case)["_ridge"].alpha_ if "_ridge" in vars(case) else None
+    settings = {"task": "audit", "alpha": alpha, "voxels": getattr(translator, "voxels", None)}
+    settings |= {"embedding": judge.name if test.images is not None else None, **options}
+    missing = {key: own for key, own in outcomes.items() if isinstance(own, str)}
+    return Audit(checks, missing, case.predicted[0], settings, case.notes)
+
+
+def _tidy(split: Split, name: str) -> Split:
+    """Read folders, and match tables' rows by id where they have ids."""
+    changes = {
+        key: read_images(own)
+        for key in ("images", "reconstructions")
+        if isinstance(own := getattr(split, key), str | os.PathLike)
+    }
+    split = dataclasses.replace(split, **changes)
+    named = {key: ids for key, own in vars(split).items() if (ids := ids_of(own)) is not None}
+    wanted = named.get("brain") or next(iter(named.values()), ())
+    for key, ids in named.items():
+        if ids != wanted:  # A stimulus's one row serves all its trials.
+            rows = dict(
+                zip(
+                    distinct := list(dict.fromkeys(wanted)),
+                    matched(ids, distinct, f"the other {name} inputs"),
+                    strict=True,
+                )
+            )
+            changes[key] = getattr(split, key).iloc[[rows[own] for own in wanted]]
+    return dataclasses.replace(split, **changes).checked(name)
+
+
+def _through(pipeline: Pipeline, train: Split, test: Split, seed: int) -> tuple[Split, Split]:
+    """Fit a pipeline, and fill in the features, predictions and images that it gives."""
+    if train.brain is None or train.images is None or test.images is None:
+        raise InputError("A pipeline needs the training brain data, and training and test images.")
+    pipeline.fit(train.brain, train.images, train.captions)
+    if train.features is None:
+        scales = {
+            name: own.var(axis=0).sum() ** 0.5 or 1 for name, own in pipeline.features_.items()
+        }
+
+        def joined(each: Mapping[str, np.ndarray]) -> np.ndarray:
+            return np.hstack(
+                [own / (scales[name] if len(scales) > 1 else 1) for name, own in each.items()]
+            )
+
+        train = dataclasses.replace(train, features=joined(pipeline.features_))
+        test = dataclasses.replace(
+            test, features=joined(pipeline.encode(test.images, test.captions))
+        )
+    if test.reconstructions is None and test.brain is not None:
+        test = dataclasses.replace(test, reconstructions=to_bytes(pipeline(test.brain, seed)))
+    return train, test
+
+
+def _pictures(images: Any, rows: np.ndarray) -> list[np.ndarray]:
+    return [
+        images.picture(row) if hasattr(images, "picture") else as_picture(images[row])
+        for row in rows
+    ]
+
+
+class _Judge:
+    """Gives images' perceptual features. Its network is loaded when it is first needed."""
+
+    def __init__(self, embedding: Any):
+        self._model, self.name = (
+            embedding,
+            embedding if isinstance(embedding, str) else "your model",
+        )
+
+    def __call__(self, images: Any) -> np.ndarray:
+        if isinstance(self._model, str) and self._model != "pixels":
+            self._model = encoder(
+                self._model, pool="first" if self._model == PERCEPTUAL else "mean"
+            )
+        if isinstance(self._model, str):
+            each = [
+                as_picture(own, (32, 32), 3) for own in _pictures(images, np.arange(len(images)))
+            ]
+            return np.reshape(each, (len(each), -1)) / np.float32(255)
+        given = (
+            images
+            if hasattr(images, "picture")
+            else np.array(_pictures(images, np.arange(len(images))))
+        )
+        return features(self._model, given).reshape(len(images), -1)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Simulated(Saved):
+    """What `simulate` returns: tables by name."""
+
+    tables: Mapping[str, Table] = dataclasses.field(repr=False)
+    settings: Mapping[str, Any]
+
+    def contents(self, figures: Sequence[bytes]) -> Contents:
+        from controversy.report import simulations
+
+        files = {f"{name}.csv": to_csv(rows) for name, rows in self.tables.items()}
+        files["report.html"] = simulations.page(self.tables, self.settings)
+        summary = simulations.summary(self.tables, self.settings)
+        return files, {"tables": self.tables, "settings": self.settings, "summary": summary}
+
+
+def simulate(
+    name: str,
+    preset: str = "code",
+    *,
+    dimension: int = 512,
+    repeats: int = 3,
+    seed: int = 0,
+    progress: Callback | None = None,
+) -> Simulated:
+    """Run one of the audit paper's simulations.
+
+    Args:
+        name: `"collapse"` (Fig. 8), `"diversity"` (Figs. 9b, 9d, 9e and S3) or `"identification"`
+            (Fig. 11).
+        preset: `"code"` for the settings in the authors' code, or `"text"` for those in the paper.
+        dimension: Of the features and the brain data.
+        repeats: Seeds that each point of Figs. 9b and 11 is averaged over.
+        seed: Fixes the result.
+        progress: Called after each point.
+
+    Example:
+        >>> rows = cv.simulate("identification").tables["accuracy"]
+        >>> [r["large_sample"] for r in rows if (r["categories"], r["between"]) == (2, 1)]
+        [0.75]
+    """
+    require_choice("simulation", name, ("collapse", "diversity", "identification"))
+    require_choice("preset", preset, simulations.PRESETS)
+    require_count("dimension", dimension, 16, 4096)
+    require_count("repeats", repeats, most=1000)
+    require_count("seed", seed, least=0)
+    done: list[None] = []
+
+    def tick() -> None:
+        done.append(None)
+        if progress is not None:
+            progress(Progress("points", len(done), 0, 1))
+
+    tables = getattr(simulations, name)(simulations.PRESETS[preset], dimension, repeats, seed, tick)
+    settings = {"task": "simulate", "name": name, "preset": preset, "dimension": dimension}
+    return Simulated(tables, settings | {"repeats": repeats, "seed": seed})

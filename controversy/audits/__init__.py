@@ -1,0 +1,1 @@
+"""Checks that tell reconstruction from classification plus hallucination."""
