@@ -9,6 +9,7 @@ import tempfile
 import time
 import tracemalloc
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from common import describe_machine, peak_memory, seconds
@@ -23,7 +24,9 @@ RNG = np.random.default_rng(0)
 def data(rows: int, voxels: int, width: int) -> tuple[np.ndarray, ...]:
     labels = np.arange(rows) % 40
     features = RNG.normal(size=(40, width))[labels] + RNG.normal(size=(rows, width))
-    brain = features @ RNG.normal(size=(width, voxels)) / width**0.5 + 3 * RNG.normal(size=(rows, voxels))
+    brain = features @ RNG.normal(size=(width, voxels)) / width**0.5 + 3 * RNG.normal(
+        size=(rows, voxels)
+    )
     return (brain - brain.mean(axis=0)) / brain.std(axis=0), features, labels
 
 
@@ -34,7 +37,10 @@ def race(job: str, ours, theirs) -> None:
 
 def all_samples(clusters: int, width: int = 512) -> None:
     """Draw every sample, in chunks and in 32 bits, and fit."""
-    centres, teacher = RNG.standard_normal((clusters, width), np.float32), RNG.standard_normal((width, width), np.float32)
+    centres, teacher = (
+        RNG.standard_normal((clusters, width), np.float32),
+        RNG.standard_normal((width, width), np.float32),
+    )
     gram, products = np.zeros((2, width, width))
     for _ in range(simulations.SAMPLES // 20_000):
         y = centres[np.arange(20_000) % clusters] + RNG.standard_normal((20_000, width), np.float32)
@@ -54,11 +60,14 @@ def peers() -> None:
         lambda: hold_out(x, y, labels, Ridge(1e4)),
         lambda: hold_out(x, y, labels, linear_model.Ridge(1e4)),
     )
-    race(
-        "500 voxels a feature, against fastl2lir",
-        lambda: Ridge(100.0, 500).fit(x, y).predict(x[:50]),
-        lambda: fastl2lir.FastL2LiR().fit(x, y, alpha=100.0, n_feat=500).predict(x[:50]),
-    )
+    # fastl2lir 0.11 stores one-element arrays as scalars, which NumPy 2.4 refuses.
+    solve = np.linalg.solve
+    with mock.patch("numpy.linalg.solve", lambda a, b: solve(a, b).ravel()):
+        race(
+            "500 voxels a feature, against fastl2lir",
+            lambda: Ridge(100.0, 500).fit(x, y).predict(x[:50]),
+            lambda: fastl2lir.FastL2LiR().fit(x, y, alpha=100.0, n_feat=500).predict(x[:50]),
+        )
     single = x.astype(np.float32), y.astype(np.float32)
     race(
         "alpha search, against himalaya in 32 bits",
@@ -66,7 +75,11 @@ def peers() -> None:
         lambda: RidgeCV(3000 * 10.0 ** np.arange(-4, 4)).fit(*single).predict(single[0][:50]),
     )
     preset = simulations.PRESETS["code"]
-    race("a cell of Fig. 9b, against all samples", lambda: simulations.cell(preset, 512, 128, RNG), lambda: all_samples(128))
+    race(
+        "a cell of Fig. 9b, against all samples",
+        lambda: simulations.cell(preset, 512, 128, RNG),
+        lambda: all_samples(128),
+    )
     tracemalloc.start()
     simulations.cell(preset, 512, 512, RNG)
     print(f"The largest cell holds {tracemalloc.get_traced_memory()[1] / 1e9:.2f} GB of arrays.")
@@ -81,12 +94,17 @@ def nsd(folder: Path) -> None:
         for path, mix, sd in zip(paths, mixes, (8, 1), strict=True):
             with writing_rows(path, (count, mix.shape[1])) as file:
                 for some in np.array_split(causes, 20):
-                    file[:] = some @ mix + sd * RNG.standard_normal((len(some), mix.shape[1]), np.float32)
+                    file[:] = some @ mix + sd * RNG.standard_normal(
+                        (len(some), mix.shape[1]), np.float32
+                    )
         sets.append(cv.Split(*(np.load(path, mmap_mode="r") for path in paths)))
     start = time.perf_counter()
 
     def show(step) -> None:
-        print(f"  check {step.finished}: {time.perf_counter() - start:.0f} s, {peak_memory() / 1e9:.2f} GB")
+        print(
+            f"  check {step.finished}: {time.perf_counter() - start:.0f} s, "
+            f"{peak_memory() / 1e9:.2f} GB"
+        )
 
     print(cv.audit(*sets, progress=show))
 

@@ -27,7 +27,9 @@ if __name__ == "__main__":
     options = {"embedding": judge, "best_of": 3, "map": "pca"}
     audits = {"resnet": cv.audit(*sets, pipeline=pipeline, **options)}
     predicted = cv.reconstruction.Ridge().fit(brain[TRAIN], clip[TRAIN]).predict(brain[TEST])
-    retrieved = Retrieval({}).fitted({"clip": clip[TRAIN]}, photos.subset(TRAIN))({"clip": predicted}, 0)
+    retrieved = Retrieval({}).fitted({"clip": clip[TRAIN]}, photos.subset(TRAIN))(
+        {"clip": predicted}, 0
+    )
     audits["clip"] = cv.audit(
         cv.Split(brain[TRAIN], clip[TRAIN], images=photos.subset(TRAIN)),
         cv.Split(brain[TEST], clip[TEST], images=photos.subset(TEST), reconstructions=retrieved),

@@ -217,7 +217,10 @@ def test_a_reviewer_with_only_images(tmp_path, monkeypatch):
             Image.fromarray((255 * DIGITS[row, ..., 0]).astype(np.uint8)).save(
                 f"{name}/{place}.png"
             )
-    flags = "--images-train train --images-test test --reconstructions made --embedding pixels"
+    flags = (
+        "--images-train train --images-test test --reconstructions made --embedding pixels "
+        "--map pca"
+    )
     assert main(["audit", *flags.split(), "--out", "out"]) == 0
     record = json.loads((tmp_path / "out/result.json").read_text())
     assert record["image_identification"]["status"] == "fail"

@@ -165,6 +165,31 @@ def test_a_null_has_nominal_errors(over):
     assert 0.9 < np.mean(covered) < 0.995
 
 
+def test_near_tied_layers_keep_the_tests_nominal():
+    from scipy.linalg import hadamard
+
+    rng, axes = np.random.default_rng(0), hadamard(8)[:, :, None]
+    rows = {"a": (2, 4, 5), "b": (3, 6, 7)}
+    models = {
+        name: cv.Layers(*(axes[1] + 0.3 * axes[i] for i in own)) for name, own in rows.items()
+    }
+    ensemble = cv.Ensemble(models, cv.Gaussian(1.0))
+    found = [cv.compare(ensemble, axes[1] + rng.normal(size=(20, 8, 1))) for _ in range(250)]
+    assert np.mean([own.pairs[0].significant for own in found]) < 0.09
+
+
+def test_a_readout_of_noise_scores_zero():
+    rng = np.random.default_rng(0)
+    ensemble = cv.Ensemble(dict(zip("ab", rng.normal(size=(2, 40, 5)), strict=True)), cv.Linear())
+    assert abs(cv.compare(ensemble, rng.normal(size=(3, 40, 30))).models["a"].score) < 0.07
+
+
+def test_stimuli_that_count_from_one_are_refused():
+    rows = pd.DataFrame({"stimulus": np.arange(1, 25), "answer": A[:, 0]})
+    with pytest.raises(cv.InputError, match="Subtract 1"):
+        cv.compare(cv.Ensemble({"a": A[:, 0], "b": B[:, 0]}, cv.Gaussian()), rows)
+
+
 def test_patterns_of_differing_widths_with_a_missing_measurement(peer):
     rng = np.random.default_rng(1)
     table = pd.DataFrame(

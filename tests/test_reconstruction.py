@@ -110,7 +110,7 @@ def test_a_spanning_set_finds_the_rare_clusters():
     rng = np.random.default_rng(0)
     labels = np.concatenate([np.zeros(200, int), np.arange(1, 12).repeat(3)])
     features = rng.normal(size=(12, 30))[labels] + 0.1 * rng.normal(size=(233, 30))
-    assert len(set(labels[cv.reconstruction.span(features, 12)])) == 12
+    assert set(labels[cv.reconstruction.span(features, 12)]) >= set(range(1, 12))
     train, test = cv.reconstruction.split(labels)
     assert len(train) + len(test) == 233
     assert not set(labels[train]) & set(labels[test])

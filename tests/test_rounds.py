@@ -59,6 +59,39 @@ def test_readouts_learn_from_natural_stimuli(tmp_path):
     assert (found.best, found.stimuli) == ("c", 25)
 
 
+def test_natural_data_are_corrected_and_never_doubled(tmp_path):
+    rounds, data = cv.Rounds(tmp_path, TABLES, cv.Gaussian(1.0)), RNG.normal(size=(4, 12, 3))
+    rounds.tell(data[:3], stimuli=np.arange(12))
+    with pytest.raises(cv.InputError, match="round=1, replace=True"):
+        rounds.tell(data, stimuli=np.arange(12))
+    rounds.tell(data, 1, stimuli=np.arange(12), replace=True)
+    plain = cv.compare(cv.Ensemble({k: v[:12] for k, v in TABLES.items()}, cv.Gaussian(1.0)), data)
+    assert rounds.compare().models["a"].posterior == pytest.approx(plain.models["a"].posterior)
+
+
+def test_an_export_says_what_keys_mean(tmp_path):
+    logits = dict(zip("ab", 5 * RNG.normal(size=(2, 30, 20)), strict=True))
+    models = {name: cv.models.stored(own, output="logits") for name, own in logits.items()}
+    rounds = cv.Rounds(tmp_path, models, cv.Categorical(0.1))
+    made = cv.export(
+        folder := rounds.ask(4, precision=0.1), "psychopy", labels=list("abcdefghijklmnopqrst")
+    )
+    keys = 1 + logits["a"][rows_of(folder)][:, made.listing.record["classes"]].argmax(axis=1)
+    answers = pd.DataFrame({"stimulus": made.listing.column("stimulus"), "key_resp.keys": keys})
+    with pytest.raises(cv.InputError, match="export="):
+        rounds.tell(answers)
+    rounds.tell(answers, export=made)
+    assert rounds.compare().models["a"].others["accuracy"] == 1
+
+
+def test_rounds_of_rdms_are_sets(tmp_path):
+    rounds = cv.Rounds(tmp_path, TABLES, cv.Geometry(1.0))
+    for rows in np.arange(20).reshape(2, 10):
+        rounds.tell(np.asarray(cv.rsa.rdm(TABLES["b"][rows])), stimuli=rows, rdms=True)
+    assert [own.best for own in rounds.compare().sets.values()] == ["b", "b"]
+    assert rounds.fitted().priors == (1 / 3,) * 3
+
+
 def test_networks_are_fitted_end_to_end(tmp_path):
     def network(activation):
         rngs = nnx.Rngs(0)

@@ -78,7 +78,10 @@ class Audit(Saved):
             return "pass", f"The images single out new stimuli, beyond classification.{limit}"
         if status.get("identification") == "pass":
             tested = self.checks["identification"].tested
-            text = f"In features, this goes beyond classification ({tested}).{limit} That certifies no images."
+            text = (
+                f"In features, this goes beyond classification ({tested}).{limit} That "
+                "certifies no images."
+            )
             return "cannot tell" if "image_identification" in status else "pass", text
         return "cannot tell", "These data cannot tell reconstruction from classification."
 
@@ -137,7 +140,8 @@ def audit(
         >>> rng = np.random.default_rng(0)
         >>> features = rng.normal(size=(230, 20))
         >>> brain = features @ rng.normal(size=(20, 50)) + rng.normal(size=(230, 50))
-        >>> train, test = cv.Split(brain[:200], features[:200]), cv.Split(brain[200:], features[200:])
+        >>> train = cv.Split(brain[:200], features[:200])
+        >>> test = cv.Split(brain[200:], features[200:])
         >>> cv.audit(train, test, map="pca").status
         'pass'
     """
@@ -183,7 +187,7 @@ def audit(
 
 def _tidy(split: Split, name: str) -> Split:
     """Read folders, and match tables' rows by id where they have ids."""
-    changes = {
+    changes: dict[str, Any] = {
         key: read_images(own)
         for key in ("images", "reconstructions")
         if isinstance(own := getattr(split, key), str | os.PathLike)

@@ -147,7 +147,9 @@ def compared(
         whole_rdm = own.pairs and not models.response.pairs
         units = len(np.unique(own.trials)) if whole_rdm else len(own.trials)
         how, notes = choose_over(over, len(own.subjects), units, designed)
-        evidence = models.evidence(own, fit, how in ("stimuli", "both"), rng)
+        evidence = models.evidence(
+            dataclasses.replace(own, sampled=how in ("stimuli", "both")), fit, rng
+        )
         require_choice("score", kind := score or next(iter(evidence.scorers)), evidence.scorers)
         spreads.append(Spread.of(evidence.scorers[kind], evidence.units, how, resamples, rng))
         analyses[name] = analyse(own, evidence, spreads[-1], kind, priors, groups, notes)

@@ -18,7 +18,7 @@ from controversy.problem.setup import framed
 from controversy.seeds import Stream, rng_for
 from controversy.spaces.bank import Bank, Rows
 
-_MOST_CLASSES = 12
+MOST_CLASSES = 12
 _QUESTIONS = {
     "class": "Which is this?",
     "ratings": "How likely is it that each of these is present?",
@@ -140,7 +140,7 @@ def _task(
     if labels is None or len(labels) != width:
         raise InputError(f"Subjects need a name for each of the {width} classes: --labels FILE.")
     classes = list(range(width))
-    if width > _MOST_CLASSES:
+    if width > MOST_CLASSES:
         aims = ("class_a", "class_b") if "class_a" in listing.rows[0] else "top_"
         named = {own for row in listing.rows for key, own in row.items() if key.startswith(aims)}
         classes = sorted(named - {None}) or classes

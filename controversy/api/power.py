@@ -59,7 +59,7 @@ def power(
     vary: Axis = "subjects",
     target: float = 0.9,
     size: int | None = None,
-    variation: float = 0.1,
+    variation: float | None = None,
     subject_sd: float = 0.0,
     ceiling: Ceiling | None = None,
     pilot: Any = None,
@@ -79,7 +79,8 @@ def power(
         vary: `"subjects"`, `"repeats"` or `"stimuli"`. Fewer stimuli are the design's best.
         target: The recovery that is wanted.
         size: The trials of a design that is made here: by default 8, or 64 if they vary.
-        variation: The share of subjects who follow another of the models than the true one.
+        variation: The share of subjects who follow another of the models than the true one. By
+            default 0.1 where subjects vary, and otherwise none.
         subject_sd: The SD of each subject's own lasting departure from their model, for each
             stimulus and channel, in units of the noise SD.
         ceiling: Sets the noise, if the response has none.
@@ -97,6 +98,7 @@ def power(
     check_request(ensemble, InformationGain(), seed, 0.1)
     require_choice("choice for `vary`", vary, get_args(Axis))
     require_number("target", target, 0.05, 0.999)
+    variation = 0.1 * (vary == "subjects") if variation is None else variation
     require_number("variation", variation, 0, 0.5)
     require_number("subject_sd", subject_sd, 0)
     require_count("most", most, 2, 2000)
@@ -158,6 +160,10 @@ def _notes(setup: Any, sizes: dict[str, int], vary: str, variation: float) -> li
     ] * bool(variation)
     if vary != "subjects" and sizes["subjects"] == 1:
         notes.append("With one subject there is no test. Give the number of subjects to see it.")
+    if vary != "subjects" and variation:
+        notes.append(f"No number of {vary} makes up for such subjects, so recovery has a limit.")
+    if vary == "stimuli":
+        notes.append(f"The design has {sizes['stimuli']} trials, so its curve ends there.")
     if setup.open_noise:
         notes.append(f"The noise SD comes out at {float(np.median(setup.response.noise)):.3g}.")
     return notes

@@ -13,9 +13,12 @@ import numpy as np
 
 from controversy.api.compare import Comparison, compared, read_data
 from controversy.api.design import design
+from controversy.api.export import MOST_CLASSES
 from controversy.api.shown import Listing, models_for
+from controversy.encoding.geometry import Geometry
 from controversy.encoding.linear import Linear
 from controversy.errors import InputError, require_count
+from controversy.files.measured import is_table
 from controversy.files.rounds import Ledger, Measured
 from controversy.inference.data import Data
 from controversy.inference.evidence import Models
@@ -100,7 +103,13 @@ class Rounds:
         return self._ledger.begin(made, made.indices if isinstance(space, Bank) else made.stimuli)
 
     def tell(
-        self, data: Any, round: int | Path | None = None, *, stimuli: Any = None, **options: Any
+        self,
+        data: Any,
+        round: int | Path | None = None,
+        *,
+        stimuli: Any = None,
+        export: Any = None,
+        **options: Any,
     ) -> None:
         """Record a round's responses. The same ones told again change nothing.
 
@@ -109,30 +118,37 @@ class Rounds:
             round: Its number or its folder. By default the last that was asked for.
             stimuli: For natural stimuli that no round asked for: their rows in the bank, or in
                 another space the stimuli themselves. They become a round of their own.
+            export: The round as it was exported, if it was. It says what answers mean.
             **options: `table`, `rdms`, `columns` and `catch`, as in `compare`, and `replace=True`
                 to correct what a round was told before.
         """
-        replace = options.pop("replace", False)
-        in_bank, folder = isinstance(self._space, Bank), None
+        replace, in_bank = options.pop("replace", False), isinstance(self._space, Bank)
+        folder = self._ledger.round(round, stimuli is None) if round or stimuli is None else None
+        listing, shown = None, stimuli
         if stimuli is None:
-            listing = Listing.of(folder := self._ledger.round(round))
-            shown = self._ledger.stimuli(folder)[
-                [int(row["stimulus"][1:]) - 1 for row in listing.rows]
-            ]
+            listing = Listing.of(export or folder)
+            shown = None if in_bank else listing.stimuli
         elif in_bank:
             rows = bank_rows(stimuli, np.iinfo(int).max).tolist()
             listed = stimulus_table(len(rows), rows, False, {"source": list(map(str, rows))})
             listing = Listing(listed, self._start.response.slots, None, {"settings": {}})
-        else:
-            space = (
-                self._space.fitted(*self._start.frame)
-                if hasattr(self._space, "fitted")
-                else self._space
-            )
-            listing, shown = None, as_stimuli(space, stimuli)
-        given = self._space.stimuli if in_bank else shown
-        models, catalogue = models_for(self._start, listing, given)
-        found = read_data(data, catalogue, models.response, **options)
+        if not in_bank:
+            fit = getattr(self._space, "fitted", lambda *_: self._space)
+            shown = as_stimuli(fit(*self._start.frame), shown)
+        models, catalogue = models_for(
+            self._start, listing, self._space.stimuli if in_bank else shown
+        )
+        if type(models.response) is not type(self._start.response):
+            raise InputError("Rounds take ratings of each class under the bernoulli response.")
+        if (
+            export is None
+            and is_table(data)
+            and isinstance(models.response, Categorical | Bernoulli)
+            and (catalogue.width or 0) > MOST_CLASSES
+            and stimuli is None
+        ):
+            raise InputError("Subjects were offered only some classes. Say which: export=FOLDER.")
+        found = _all_classes(read_data(data, catalogue, models.response, **options), models)
         if in_bank:
             shown = np.unique(found.trials)
             found = dataclasses.replace(found, trials=np.searchsorted(shown, found.trials))
@@ -141,7 +157,7 @@ class Rounds:
     def fitted(self, rounds: int | None = None) -> Ensemble:
         """Give the ensemble after all that has been told, or after the first few rounds."""
         told, ensemble = self._ledger.told()[:rounds], self._start
-        if not told:
+        if not told or isinstance(ensemble.response, Geometry):
             return ensemble
         stimuli, data = _pooled(told, isinstance(self._space, Bank))
         if isinstance(ensemble.response, Linear):
@@ -150,7 +166,7 @@ class Rounds:
             return Ensemble(ensemble.models | self._train(stimuli, data), ensemble.response)
         evidence = (
             self._models(ensemble, stimuli)
-            .evidence(data, True, False, rng_for(self._seed, Stream.PRIOR))
+            .evidence(data, True, rng_for(self._seed, Stream.PRIOR))
             .log_evidence
         )
         if evidence is None:
@@ -169,6 +185,21 @@ class Rounds:
         told = self._ledger.told()
         if len(told) <= bool(self._trainable):
             raise InputError("Too few rounds have been told. Networks need two, and others one.")
+        options.setdefault("seed", self._seed)
+        if isinstance(self._start.response, Geometry):  # Pairs across rounds were never measured.
+            starts = np.cumsum([0, *(len(own.stimuli) for own in told)])
+            apart = {
+                f"round {n + 1}": (
+                    dataclasses.replace(own.data, trials=starts[n] + own.data.trials),
+                    own.designed,
+                )
+                for n, own in enumerate(told)
+            }
+            return compared(
+                self._models(self._start, np.concatenate([own.stimuli for own in told])),
+                apart,
+                **options,
+            )
         if not self._trainable:
             stimuli, data = _pooled(told, isinstance(self._space, Bank))
             models = self._models(self._start, stimuli)
@@ -180,7 +211,6 @@ class Rounds:
             ]
             models = dataclasses.replace(each[0], tables=tables)
         sets = {"all rounds": (data, any(own.designed for own in told))}
-        options.setdefault("seed", self._seed)
         return compared(models, sets, **options)
 
     def _models(self, ensemble: Ensemble, stimuli: np.ndarray) -> Models:
@@ -209,6 +239,18 @@ class Rounds:
                     stimuli[data.trials[trial]], values.astype(np.float32), misfit, key
                 )
         return fits
+
+
+def _all_classes(data: Data, models: Models) -> Data:
+    """Put answers about the classes that were offered in their places among all."""
+    if models.classes is None:
+        return data
+    blank, subjects = np.nan if isinstance(models.response, Bernoulli) else 0.0, []
+    for own in data.subjects:
+        values = np.full((len(own.values), models.tables[0][0].size), blank)
+        values[:, models.classes] = own.values
+        subjects.append(own._replace(values=values))
+    return dataclasses.replace(data, subjects=subjects)
 
 
 def _misfit(response: Any, output: Any, predictions: jax.Array, values: jax.Array) -> jax.Array:

@@ -110,7 +110,10 @@ def models_for(
     ensemble: Ensemble, listing: Listing | None, stimuli: Any
 ) -> tuple[Models, Catalogue]:
     if not isinstance(ensemble, Ensemble) or len(ensemble.names) < 2:
-        raise InputError("Give two or more models, as cv.Ensemble({name: model, ...}, response).")
+        raise InputError(
+            "Give two or more models: cv.Ensemble({name: model, ...}, response). For a file with a "
+            "stack of RDMs, add --rdms."
+        )
     arrays = [entry.model for entry in ensemble.entries if isinstance(entry.model, Stored)]
     in_bank = listing is not None and listing.column("index") and (arrays or stimuli is not None)
     bank = Bank(framed(stimuli if listing is None or in_bank else listing.stimuli, *ensemble.frame))

@@ -49,7 +49,7 @@ class Split:
 
     def checked(self, name: str) -> "Split":
         keys = ("brain", "features", "predicted", "semantic")
-        arrays = {
+        arrays: dict[str, Any] = {
             k: as_rows(v, f"The {name} {k}") for k in keys if (v := getattr(self, k)) is not None
         }
         own = dataclasses.replace(
@@ -118,7 +118,7 @@ class Case:
 
     def _predicted(self, split: Split | None) -> tuple[np.ndarray | None, str]:
         if split is None or split.predicted is not None:
-            return split and split.predicted, "the given predictions"
+            return getattr(split, "predicted", None), "the given predictions"
         known = all(own is not None for own in (split.brain, self.train.brain, self.train.features))
         return self._predict(split.brain) if known else None, self.ours
 

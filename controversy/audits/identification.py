@@ -180,7 +180,10 @@ def identify(
         f"{classifier.zero_shot.mean():.1%}."
     )
     if repeats:
-        verdict += f" Those are for averaged repeats; single trials give {single.pairwise.mean():.1%} and {single.zero_shot.mean():.1%}."
+        verdict += (
+            " Those are for averaged repeats; single trials give "
+            f"{single.pairwise.mean():.1%} and {single.zero_shot.mean():.1%}."
+        )
     bars: list[Bar] = [
         bar("pairwise", own.pairwise),
         *[bar("pairwise, single trials", single.pairwise)] * repeats,
@@ -266,7 +269,10 @@ def elsewhere(
         if ends[1] < halfway
         else "cannot tell"
     )
-    verdict = f"Pairwise accuracy is {own.mean():.1%} here (p = {p:.2g}), against {usual:.1%} on the usual test set."
+    verdict = (
+        f"Pairwise accuracy is {own.mean():.1%} here (p = {p:.2g}), against {usual:.1%} on "
+        "the usual test set."
+    )
     bars = [
         bar("second test set", own),
         Bar("usual test set", usual, None, True),

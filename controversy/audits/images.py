@@ -1,7 +1,7 @@
 """Checks of finished images, and of the generator that makes them (Figs. 2, 3, 7 and 10)."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -51,7 +51,8 @@ def metrics(truths: Any, made: Any, retrieved: Any, tested: str) -> Check:
         for name, own in scores.items()
     }
     control = "retrieval" if retrieved is not None else "mismatched"
-    gains, status = scores["reconstructions"][0] - scores[control][0], "cannot tell"
+    gains = scores["reconstructions"][0] - scores[control][0]
+    status: Status = "cannot tell"
     reason = "There are too few images to judge by."
     if len(gains) >= FEWEST:
         beats = gains.std() > 0 and stats.ttest_1samp(gains, 0, alternative="greater").pvalue < 0.05
@@ -62,7 +63,8 @@ def metrics(truths: Any, made: Any, retrieved: Any, tested: str) -> Check:
             if beats
             else "cannot tell"
         )
-        reason = f"In PixCorr the images {'beat' if beats else 'do not clearly beat'} {'the nearest training images' if retrieved is not None else 'mismatched ones'}."
+        rival = "mismatched ones" if retrieved is None else "the nearest training images"
+        reason = f"In PixCorr the images {'beat' if beats else 'do not clearly beat'} {rival}."
     each = "; ".join(
         f"{name} {own['pixcorr']:.3f} and {own['ssim']:.3f}" for name, own in numbers.items()
     )
@@ -90,7 +92,7 @@ def metrics(truths: Any, made: Any, retrieved: Any, tested: str) -> Check:
         "score",
         bars,
         gallery,
-    )  # type: ignore[arg-type]
+    )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -116,7 +118,9 @@ class Bench:
         subsets = {"all components": self.true} | {
             k: {k: v} for k, v in self.true.items() if len(self.true) > 1
         }
-        made = {name: to_bytes(self.pipeline.generator(own, 0)) for name, own in subsets.items()}
+        made: dict[str, Any] = {
+            name: to_bytes(self.pipeline.generator(own, 0)) for name, own in subsets.items()
+        }
         made["nearest training image"] = retrieved
         scores = {name: pixel_scores(self.pictures, own)[0] for name, own in made.items()}
         own, control = scores["all components"], scores["nearest training image"]
@@ -150,9 +154,9 @@ class Bench:
         )
 
     def shuffling(
-        self, real: Mapping[str, np.ndarray], nulls: list[Mapping[str, np.ndarray]]
+        self, real: Mapping[str, np.ndarray], nulls: Sequence[Mapping[str, np.ndarray]]
     ) -> Check:
-        """Replace translated features by those of shuffled data, one component at a time and all."""
+        """Put in the features of shuffled data: for one component at a time, and for all."""
         rows = np.arange(len(self.pictures))
         cases = (
             {"real": ()}

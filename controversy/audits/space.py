@@ -103,7 +103,7 @@ def _coordinates(arrays: list[np.ndarray]) -> np.ndarray:
 
 
 def factor(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give L with LL' equal to a lower triangle's matrix, and the rows that span it. It overwrites."""
+    """Overwrite a lower triangle with its root L, and give L and the rows that span it."""
     tolerance = (1e-5 if gram.dtype == np.float32 else 1e-11) * np.mean(np.diag(gram))
     pstrf = linalg.get_lapack_funcs("pstrf", [gram])
     lower, pivots, rank, _ = pstrf(gram, tol=tolerance, lower=1, overwrite_a=True)

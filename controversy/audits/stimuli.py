@@ -129,7 +129,10 @@ def diversity(space: Space, clusters: Clusters, plane: Mapping[str, np.ndarray])
             f"{np.exp(clusters.null):.3g}. Naming a cluster would already score well."
         )
     else:
-        verdict = f"The {count} groups (from {clusters.source}) are not clearly tighter than in one Gaussian cloud."
+        verdict = (
+            f"The {count} groups (from {clusters.source}) are not clearly tighter than in one "
+            "Gaussian cloud."
+        )
     if clusters.source == "labels":
         verdict += f" {shared:.0%} of the test rows have a label that training has."
     verdict += f" The features have about {dimension:.0f} effective dimensions."
@@ -158,7 +161,10 @@ def overlap(space: Space, pictures: Mapping[str, Any] | None, rng: np.random.Gen
     }
     numbers |= {"test_items": len(same), "distinct_test_items": len(rows)}
     numbers |= {"nearest": known[order].tolist(), "similarity": nearest.tolist()}  # type: ignore[dict-item]
-    verdict = f"{same.sum()} of {len(same)} test items are also in training, and {near.sum()} more are near-duplicates. "
+    verdict = (
+        f"{same.sum()} of {len(same)} test items are also in training, and {near.sum()} more "
+        "are near-duplicates. "
+    )
     verdict += (
         f"A test item's nearest training item correlates {np.median(nearest):.2f} with it "
         "(median), "
@@ -217,7 +223,10 @@ def collapse(space: Space, clusters: Clusters, rng: np.random.Generator) -> Chec
             effective_dimension(rows) for rows in (space.rows["predicted"], space.rows["test"])
         )
         numbers |= {"predicted_dimension": own, "test_dimension": true}
-        verdict += f" The predictions have {own:.0f} effective dimensions, and the true features {true:.0f}."
+        verdict += (
+            f" The predictions have {own:.0f} effective dimensions, and the true features "
+            f"{true:.0f}."
+        )
     bars = [
         bar("test items", beyond),
         bar("spare training items", usual, True),

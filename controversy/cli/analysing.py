@@ -41,7 +41,7 @@ def _power(flag: Flags) -> None:
     )
     flag("--target", "target", "P", "the recovery that is wanted (default 0.9)", type=float)
     flag("--size", "size", "K", "without --design, the trials of one to make", type=int)
-    share = "the share of subjects who follow another model (default 0.1)"
+    share = "the share of subjects who follow another model (default: 0.1 if subjects vary)"
     flag("--variation", "variation", "P", share, type=float)
     lasting = "each subject's lasting departure from the model, in noise SDs (default 0)"
     flag("--subject-sd", "subject_sd", "SD", lasting, type=float)

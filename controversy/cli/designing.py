@@ -63,7 +63,7 @@ def _response_flags(flag: Flags) -> None:
     flag("--response", "response.kind", "R", responses)
     noise = (
         "Gaussian noise in one measurement: an SD, or an array file with one for each channel or "
-        "a covariance (default: assumed, and labelled so)"
+        "a covariance (default: a design assumes it and says so, and compare estimates it)"
     )
     flag("--noise", "response.noise", "SD", noise, type=number_or_file)
     lapse = "the share of random answers (default 0; for choice 0.05)"

@@ -63,7 +63,7 @@ class Schedule:
                     shown = [self.rows[trial * self.slots + place] for place in places]
                     trials.append({"trial": names[trial], "shown": shown, "expected": None})
             for part in reversed(range(self.catch)):  # One in each equal part of the list.
-                place = int((part + rng.random()) * (count * self.repeats + 1) / self.catch)
+                place = 1 + int((part + rng.random()) * count * self.repeats / self.catch)
                 expected = int(rng.integers(len(self.options)))
                 trials.insert(place, {"trial": "catch", "shown": [], "expected": expected})
             orders.append(trials)

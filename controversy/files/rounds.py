@@ -1,6 +1,7 @@
 """The folder of an experiment in rounds."""
 
 import io
+import itertools
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,8 +54,8 @@ class Ledger:
     def waiting(self) -> Path | None:
         return next((own for own in self._asked() if not (own / _DATA).exists()), None)
 
-    def round(self, which: int | Path | None) -> Path:
-        asked = self._asked()
+    def round(self, which: int | Path | None, designed: bool) -> Path:
+        asked = self._asked() if designed else [r for r in self._rounds() if r not in self._asked()]
         name = Path(which).name if isinstance(which, Path | str) else which and f"round-{which:03d}"
         if not (found := [own for own in asked if name in (None, own.name)]):
             raise InputError(
@@ -80,26 +81,13 @@ class Ledger:
         arrays = _arrays(measured)
         with locked(self.folder):
             for own in filter(lambda own: (own / _DATA).exists(), self._rounds()):
-                with np.load(own / _DATA) as before:
-                    same = {
-                        key
-                        for key, value in arrays.items()
-                        if key in before and _equal(before[key], value)
-                    }
-                if same == set(arrays) and folder in (None, own):
+                before = _read(own / _DATA)
+                if folder in (None, own) and _same(_arrays(before), arrays):
                     return
-                if (
-                    own != folder
-                    and same >= {key for key in arrays if key.startswith("values")}
-                    and (
-                        "stimuli" in same
-                        or any(
-                            np.nansum(arrays[key] % 1) for key in same if key.startswith("values")
-                        )
-                    )
-                ):
+                if own != folder and (name := _told_before(measured, before)):
                     raise InputError(
-                        f"These very responses were told for {own.name}. Give the new ones."
+                        f"Subject {name}'s very responses were told for {own.name}. Give only new "
+                        f"ones, or correct that round: round={int(own.name[-3:])}, replace=True."
                     )
                 if own == folder and not replace:
                     raise InputError(
@@ -115,6 +103,21 @@ class Ledger:
 
 def _equal(first: np.ndarray, second: np.ndarray) -> bool:
     return first.shape == second.shape and first.tobytes() == second.tobytes()
+
+
+def _same(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    return first.keys() == second.keys() and all(_equal(first[key], second[key]) for key in first)
+
+
+def _told_before(new: Measured, old: Measured) -> str | None:
+    """Name a subject whose values recur. Whole numbers may by chance, but for the same stimuli."""
+    for a, b in itertools.product(new.data.subjects, old.data.subjects):
+        shown = (own.stimuli[own.data.trials[one.trial]] for own, one in ((new, a), (old, b)))
+        if _equal(a.values, b.values) and (
+            np.nansum(a.values % 1) or (a.name == b.name and _equal(*shown))
+        ):
+            return a.name
+    return None
 
 
 def _arrays(measured: Measured) -> dict[str, Any]:

@@ -28,6 +28,7 @@ class Data:
         trials: The distinct trials, as rows of the models' predictions.
         pairs: Whether the values are dissimilarities between each trial's two stimuli.
         left_out: By reason, how many rows are not here.
+        sampled: Whether the claim is about new stimuli, which no fit may then see.
     """
 
     trials: Int[np.ndarray, "trial slot"]
@@ -35,6 +36,7 @@ class Data:
     pairs: bool = False
     left_out: Mapping[str, int] = dataclasses.field(default_factory=dict)
     notes: Sequence[str] = ()
+    sampled: bool = False
 
     @classmethod
     def merged(cls, parts: Sequence["Data"]) -> "Data":
@@ -52,10 +54,11 @@ class Data:
         for name, each in rows.items():
             if len({own.values.shape[1] for own in each}) > 1:
                 raise InputError(f"Subject {name} has different numbers of channels in the rounds.")
-        subjects = [
-            Subject(name, *(np.concatenate([own[i] for own in each]) for i in (1, 2)))
-            for name, each in rows.items()
-        ]
+        subjects = []
+        for name, each in rows.items():
+            _, trial, values, run = zip(*each, strict=True)
+            runs = None if any(own is None for own in run) else np.concatenate(run)
+            subjects.append(Subject(name, np.concatenate(trial), np.concatenate(values), runs))
         left_out = sum((collections.Counter(own.left_out) for own in parts), collections.Counter())
         return cls(
             trials,
@@ -121,6 +124,16 @@ def variants(members: Sequence[Member], model: int) -> dict[str, list[Member]]:
         if member.model == model:
             found.setdefault(member.variant, []).append(member)
     return found
+
+
+def choosers(count: int) -> np.ndarray:
+    """Say, for each subject or fold in turn, which others choose what is fitted for it.
+
+    They are the next half, round a circle. If two chose for each other, their scores would be
+    correlated, and tests that take them as independent would reject far too often.
+    """
+    ahead = (np.arange(count) - np.arange(count)[:, None]) % count
+    return ((ahead > 0) & (ahead <= max((count - 1) // 2, 1))) | (count == 1)
 
 
 def models_in(members: Sequence[Member]) -> range:

@@ -41,9 +41,7 @@ class Models:
     def response(self) -> Any:
         return self.ensemble.response
 
-    def evidence(
-        self, data: Data, fit: bool, new_stimuli: bool, rng: np.random.Generator
-    ) -> Evidence:
+    def evidence(self, data: Data, fit: bool, rng: np.random.Generator) -> Evidence:
         response, roster = self.response, self.ensemble.roster(rng, _PRIOR_DRAWS)
         if isinstance(response, Geometry | Linear) and roster.parametric:
             raise InputError("This response takes fixed features. Give values as cv.Instances.")
@@ -51,9 +49,7 @@ class Models:
             pairs = (
                 data if data.pairs else as_dissimilarities(data, response.distance, response.noise)
             )
-            return geometry.rsa(
-                pairs, self._members(roster, self.tables), response, new_stimuli, rng
-            )
+            return geometry.rsa(pairs, self._members(roster, self.tables), response, rng)
         shown = [table[data.trials.ravel()] for table in self.tables]
         if isinstance(response, Linear):
             flat = [np.reshape(own, (len(own), -1)) for own in shown]

@@ -12,7 +12,7 @@ from scipy import optimize, stats
 from scipy.spatial.distance import pdist, squareform
 
 from controversy.errors import InputError
-from controversy.inference.data import Data, Evidence, Member, models_in, variants
+from controversy.inference.data import Data, Evidence, Member, choosers, models_in, variants
 from controversy.inference.resampled import compare_weighted
 from controversy.inference.scores import totals
 from controversy.rsa.comparators import LINEAR, transform
@@ -58,12 +58,11 @@ def rsa(
     data: Data,
     members: Sequence[Member],
     response: Any,
-    new_stimuli: bool,
     rng: np.random.Generator,
 ) -> Evidence:
     """Score each subject's dissimilarities.
 
-    Layers and weights are fitted on the other subjects and, for a claim about `new_stimuli` or
+    Layers and weights are fitted on other subjects and, for a claim about new stimuli or
     with one subject, on other stimuli too.
     """
     name, (subject, trial, values) = response.comparator, data.joined()
@@ -83,7 +82,7 @@ def rsa(
     judge, size = _Judge(name, rdms, units), int(units.max()) + 1
     flexible = any(len(variants(own, model)) > 1 for model in models_in(own))
     folds, notes = np.ones((1, size)), []
-    if flexible and (new_stimuli or shape[0] == 1):
+    if flexible and (data.sampled or shape[0] == 1):
         if size < 2 * _FEWEST_IN_FOLD:
             raise InputError(
                 f"Cross-validating layers over stimuli takes at least {2 * _FEWEST_IN_FOLD}, not "
@@ -174,7 +173,7 @@ def _fit(
 ) -> list[tuple[str, list[np.ndarray]]]:
     """Give each subject what was chosen without them, and the RDMs to score."""
     names, each = list(layers), [[member.table for member in own] for own in layers.values()]
-    others = ~np.eye(len(normalised), dtype=bool) | (len(normalised) == 1)
+    others = choosers(len(normalised))
     if len(each) == 1:
         return [(names[0], each[0])] * len(others)
     if not weighted:

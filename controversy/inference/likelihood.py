@@ -11,13 +11,13 @@ from scipy import special
 
 from controversy.errors import InputError
 from controversy.inference import scores
-from controversy.inference.data import Data, Evidence, Member, models_in, variants
+from controversy.inference.data import Data, Evidence, Member, choosers, models_in, variants
 
 _TEMPERATURES = 2 ** np.arange(-6, 4.5, 0.5)
 """In units of the spread of a model's logits."""
 
 _LAPSES = (0.002, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
-_FOLDS = 10
+_FOLDS = 9
 _LOWEST = 1e-30
 
 RowLikelihood = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -147,11 +147,12 @@ class _Fit(NamedTuple):
 def _fit(data: Data, models: Any, likelihood: RowLikelihood, prior: float | None) -> _Fit:
     """Predict each row by the candidate that fits the other folds best.
 
-    Folds are subjects or, where there is only one, trials.
+    Folds are subjects. They are also trials, for a claim about new stimuli or with one subject.
     """
     subject, trial, values = data.joined()
     several = len(data.subjects) > 1
-    fold = subject if several else trial % _FOLDS
+    shape = len(data.subjects), min(_FOLDS, len(data.trials)) if data.sampled or not several else 1
+    fold = subject * shape[1] + trial % shape[1]
     predicted, totals, chosen = [], [], []
     for own in map(list, models):
         by_fold, whole = [], []
@@ -159,9 +160,10 @@ def _fit(data: Data, models: Any, likelihood: RowLikelihood, prior: float | None
             means = candidate.means()
             rows = likelihood(values, means[:, trial])
             pooled = rows[0] if len(means) == 1 else likelihood(values, means.mean(axis=0)[trial])
-            by_fold.append(np.bincount(fold, pooled))
+            by_fold.append(np.bincount(fold, pooled, shape[0] * shape[1]).reshape(shape))
             whole += rows.sum(axis=1).tolist()
-        best = np.argmax(np.sum(by_fold, axis=1, keepdims=True) - by_fold, axis=0)[fold]
+        fits = choosers(shape[0]) @ np.array(by_fold) @ choosers(shape[1]).T
+        best = fits.argmax(axis=0).ravel()[fold]
         rows = np.empty(values.shape)
         for index in np.unique(best):
             rows[best == index] = own[index].means().mean(axis=0)[trial[best == index]]

@@ -37,7 +37,9 @@ def encoding(data: Data, members: Sequence[Member], rng: np.random.Generator) ->
                 for name, instances in variants(reduced, model).items()
             }
             name = max(fits, key=lambda name: np.mean([fit[0] for fit in fits[name]]))
-            own[model, test] = np.mean([fit[1] for fit in fits[name]], axis=0)
+            # One baseline for all folds, since each fold's own runs against its held-out mean.
+            baseline = means[count > 0].mean(axis=0) - means[train].mean(axis=0)
+            own[model, test] = np.mean([fit[1] for fit in fits[name]], axis=0) + baseline
             chosen[model].append(name)
         predicted.append(own[:, subject.trial])
         bounds.append(

@@ -53,6 +53,7 @@ def _measurements(values: np.ndarray, count: int, shown: Catalogue) -> np.ndarra
         values = _one_hot(values, shown.width or 0) if picks else values[..., None]
     elif values.ndim < 2 or values.shape[-2] != count:
         hint = " It may need transposing: add .T to its name." * (values.shape[-1:] == (count,))
+        hint += " For other orders or for runs, say what each row is: --table FILE."
         raise InputError(
             f"The data have shape {values.shape}, but there are {count} stimuli or trials. Give "
             f"[subject, stimulus, channel], with any repeats after the subjects.{hint}"

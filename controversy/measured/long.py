@@ -39,12 +39,20 @@ class _Sieve:
         filled = [name for name in named if name in self.rows and self.rows[name].ne("").any()]
         if filled != named[: shown.slots]:
             raise InputError(
-                f"Each trial shows {shown.slots} stimuli, but the table names {len(filled)}. It "
+                f"The stimuli in a trial number {shown.slots}, but the table names "
+                f"{len(filled)}. It "
                 f"needs the columns {', '.join(named[: shown.slots])}; or choose another response."
             )
         ids = self.rows[filled]
         self.drop("without a stimulus", ids.isin(("", "null", "None")).all(axis=1))
         ids = self.rows[filled]
+        given, count = set(ids.to_numpy().ravel()), len(shown.rows)
+        if "0" in shown.lookup and "0" not in given and str(count) in given - shown.lookup.keys():
+            raise InputError(
+                f"The stimuli are numbered up to {count}, with no 0, but the models' rows "
+                "count from "
+                f"0 to {count - 1}. Subtract 1 from them, or give the models ids."
+            )
         found = ids.apply(lambda own: own.map({name: shown.find(name) for name in own.unique()}))
         if len(unknown := ids.to_numpy()[found.to_numpy() < 0]):
             examples = ", ".join(repr(name[:40]) for name in list(dict.fromkeys(unknown))[:3])
@@ -79,7 +87,7 @@ class _Sieve:
 
 def from_table(rows: pd.DataFrame, shown: Catalogue, catch: float | None) -> Data:
     sieve = _Sieve(rows.assign(answer=rows["answer"].map(_single)))
-    _catch_trials(sieve, catch)
+    _catch_trials(sieve, catch, shown.slots)
     columns = sieve.locate(shown)
     labels = {name.casefold() for name in shown.labels or ()}
     sieve.drop("unanswered", sieve.rows["answer"].str.lower().isin(set(MISSING) - labels | {"[]"}))
@@ -131,15 +139,16 @@ def _single(answer: str) -> str:
     return inner if answer[:1] + answer[-1:] == "[]" and inner and "," not in inner else answer
 
 
-def _catch_trials(sieve: _Sieve, least: float | None) -> None:
+def _catch_trials(sieve: _Sieve, least: float | None, slots: int) -> None:
     rows = sieve.rows
     if "expected" not in rows or not (caught := ~rows["expected"].str.lower().isin(MISSING)).any():
         return
     answer, expected = (rows[name].str.removesuffix(".0") for name in ("answer", "expected"))
+    answer = answer.replace({key: str(n + 1) for n, key in enumerate(_ARROWS.get(slots, ()))})
     right = (answer == expected)[caught].groupby(rows["subject"]).mean()
     if len(erring := right[right < 1]):
-        each = ", ".join(f"{name} ({share:.0%} right)" for name, share in erring.items())
-        sieve.notes.append(f"These subjects missed catch trials: {each}.")
+        each = ", ".join(f"subject {name} got {share:.0%} right" for name, share in erring.items())
+        sieve.notes.append(f"Some missed catch trials: {each}.")
     sieve.drop("catch trials", caught)
     failed = right.index[right < (least or 0)]
     sieve.drop("from subjects who failed the catch trials", sieve.rows["subject"].isin(failed))
@@ -172,7 +181,10 @@ def _classes(rows: pd.DataFrame, column: str, shown: Catalogue) -> np.ndarray:
     by_name = plain.map(names).to_numpy(float)
     # Software that numbers its options means that number, even where a class is named by a digit.
     found = np.where(np.isnan(by_name) | ((first != "") & np.isfinite(counted)), counted, by_name)
-    wanted = f"a class's name, or its number from 0 to {(shown.width or 1) - 1}"
+    wanted = (
+        f"a {'class' if column == 'answer' else 'channel'}'s name, or its number from 0 to "
+        f"{(shown.width or 1) - 1}"
+    )
     _refuse(rows, column, ~np.isin(found, range(shown.width or 0)), wanted)
     return found.astype(int)
 

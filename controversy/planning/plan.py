@@ -52,16 +52,14 @@ class Plan:
         """The design's size for the target recovery. None if it was not reached."""
         return self.needs()
 
+    def counted(self, size: int) -> str:
+        return f"{size} {'trial' if self.vary == 'stimuli' else self.vary[:-1]}{'s' * (size > 1)}"
+
     @property
     def sentence(self) -> str:
         def amount(curve: str, measure: str) -> str:
             found = self.needs(curve, measure)
-            unit = {"stimuli": "trial"}.get(self.vary, self.vary[:-1])
-            return (
-                f"{found} {unit}{'s' * (found > 1)}"
-                if found
-                else f"more than {max(self.curves[curve])} {unit}s"
-            )
+            return self.counted(found) if found else f"over {self.counted(max(self.curves[curve]))}"
 
         own, random = self.needs(), self.needs("random")
         text = (
@@ -72,7 +70,8 @@ class Plan:
         text += f", so it saves {'' if random else 'over '}{saved}." if saved and saved > 0 else "."
         if any(point.separated is not None for point in self.curves["design"].values()):
             text += (
-                " For the corrected test to put the true model above every rival as often, it "
+                " For the corrected test over subjects to put the true model above every "
+                "rival as often, it "
                 f"needs {amount('design', 'separated')}, against {amount('random', 'separated')}."
             )
         return text
@@ -154,8 +153,8 @@ class Planner:
         return next(itertools.islice(growing, own["subjects"] - 1, None))
 
     def curve(self, name: str) -> Curve:
-        """Go on until the target is reached: by the test too, unless the noise is doubled."""
-        tested = name != "noisier" and (self.vary == "subjects" or self.sizes["subjects"] > 1)
+        """Go on until the target is reached: by the test too, if there is one."""
+        tested = self.vary == "subjects" or self.sizes["subjects"] > 1
         measures = ["recovery", *["separated"] * tested]
         points = (self._over_subjects if self.vary == "subjects" else self._bisected)(
             name, measures

@@ -38,7 +38,7 @@ def _read(array: np.ndarray, columns: slice, dtype: type) -> np.ndarray:
     mapped = getattr(array, "_mmap", None)
     if mapped is None or getattr(array, "mode", "") != "r" or not hasattr(mmap, "MADV_DONTNEED"):
         return np.asarray(array[:, columns], dtype)
-    pieces = []
+    pieces: list[np.ndarray] = []
     for start in range(0, len(array), 512):  # Pages that were read would count as our memory.
         pieces.append(np.array(array[start : start + 512, columns], dtype))
         mapped.madvise(mmap.MADV_DONTNEED)

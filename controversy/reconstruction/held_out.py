@@ -65,7 +65,7 @@ def downdated(
         if min(stimuli[rows].max() for rows in others) < 2:
             raise InputError("Too few stimuli are left to choose alpha without a cluster. Give it.")
         alphas = [problem.best_alpha(few, stimuli, rows) for rows in others]
-    found = [np.empty(features.shape, problem.dtype) for _ in splits]
+    found: list[np.ndarray] = [np.empty(features.shape, problem.dtype) for _ in splits]
     for half, own in enumerate(alphas):
         smoother = Smoother(problem, own or 0.0)
         for labels, predicted in zip(splits, found, strict=True):

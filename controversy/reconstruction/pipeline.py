@@ -47,8 +47,8 @@ class Pipeline:
     """From brain data to images.
 
     Args:
-        generator: `Inversion`, `TwoStage`, `Retrieval`, or any object with `components` (encoders by
-            name) that turns some of their features and a seed into images from 0 to 1.
+        generator: `Inversion`, `TwoStage`, `Retrieval`, or any object with `components`
+            (encoders by name) that turns some of their features and a seed into images, 0 to 1.
         translator: By default `Ridge()`. Any scikit-learn regressor will do. Each component gets
             its own copy.
         rescale: Whether predictions, which regression shrinks, are stretched about the training

@@ -233,7 +233,8 @@ def _select(z: np.ndarray, features: np.ndarray, count: int, alphas: Any) -> tup
         )
         return own, [_solved(part, alpha, products[own]) for alpha in alphas]
 
-    found, means = [], []
+    found: list[Any] = []
+    means = []
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for _, block in blocks([features], np.float64):
             means.append(block.mean(axis=0))
@@ -246,7 +247,7 @@ def _select(z: np.ndarray, features: np.ndarray, count: int, alphas: Any) -> tup
 
 def _solved(gram: np.ndarray, alpha: float, products: np.ndarray) -> np.ndarray:
     for dtype in (np.float32, np.float64):  # A tiny alpha is lost in 32 bits.
-        matrix = gram.astype(dtype).T
+        matrix: Any = gram.astype(dtype).T
         matrix[np.diag_indices_from(matrix)] += alpha
         posv = linalg.get_lapack_funcs("posv", [matrix])
         _, solution, failed = posv(matrix, products, lower=True, overwrite_a=True)

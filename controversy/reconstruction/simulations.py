@@ -101,7 +101,7 @@ def cell(
 
 
 def diversity(preset: Preset, width: int, repeats: int, seed: int, tick: Any) -> dict[str, Table]:
-    """Vary the clusters at one dimension (9b), the variance ratio (S3a), and the dimension (S3b, 9d)."""
+    """Vary the clusters (Fig. 9b), the variance ratio (S3a), and the dimension (S3b, 9d)."""
     ratio = preset.between / preset.within
 
     def row(dimension: int, clusters: int, own: float, times: int) -> dict[str, Any]:

@@ -82,7 +82,6 @@ def _picture(key: str, check: Check, plane: Mapping[str, np.ndarray]) -> Figure 
 
 def _map(axes: Axes, plane: Mapping[str, np.ndarray]) -> None:
     shades = [figures.colour(label) for label in plane["labels"]]
-    axes.scatter(
-        *plane["train"].T, s=7, c=shades, alpha=0.4, linewidths=0, label="training, by cluster"
-    )
+    x, y = plane["train"].T
+    axes.scatter(x, y, s=7, c=shades, alpha=0.4, linewidths=0, label="training, by cluster")
     axes.set(xticks=[], yticks=[], xlabel=str(plane["name"]))

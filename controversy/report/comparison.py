@@ -14,7 +14,7 @@ Sets = Mapping[str, Analysis]
 Pareto = Mapping[str, Mapping[str, Any]] | None
 
 _SCORES = {
-    "likelihood": "log likelihood per measurement",
+    "likelihood": "log likelihood per measurement or answer",
     "explained": "explained variance",
     "accuracy": "share of answers predicted",
 }
@@ -51,9 +51,9 @@ def page(sets: Sets, pareto: Pareto, settings: Mapping[str, Any]) -> bytes:
 def summary(sets: Sets, pareto: Pareto) -> str:
     blocks = []
     for name, own in sets.items():
-        width = max(map(len, [*own.models, *own.groups, "noise ceiling"]))
+        width = max(map(len, [*own.models, *(f"group {k}" for k in own.groups), "noise ceiling"]))
         lines = [f"{name}: " * (len(sets) > 1) + _counts(own), f"Score: {_label(own)}"]
-        for model, standing in [*_ranked(own), *own.groups.items()]:
+        for model, standing in [*_ranked(own), *((f"group {k}", v) for k, v in own.groups.items())]:
             ends = f"  ({_span(standing.interval)})" if standing.interval else ""
             chance = "" if standing.posterior is None else f"  posterior {standing.posterior:.3g}"
             lines.append(f"  {model:{width}} {standing.score:8.3f}{ends}{chance}")
@@ -84,7 +84,13 @@ def verdict(own: Analysis) -> str:
     else:
         text = f"{own.best} scores significantly above every other model."
     short = " Every model falls short of the noise ceiling, so none accounts for these data."
-    return text + short * own.all_short
+    groups = [
+        f" The group {pair.better} is {'' if pair.significant else 'not '}significantly above "
+        f"{pair.worse}."
+        for pair in own.group_pairs
+        if own.over
+    ]
+    return text + "".join(groups) + short * own.all_short
 
 
 def _counts(own: Analysis) -> str:
@@ -93,7 +99,7 @@ def _counts(own: Analysis) -> str:
     over = {"both": " Inference is over subjects and stimuli."}.get(own.over or "", "")
     return (
         f"{people}, {own.stimuli:,} stimuli or trials.{over}"
-        + f" Rows left out: {left}." * bool(left)
+        + f" Rows left out of its files: {left}." * bool(left)
     )
 
 
@@ -111,7 +117,12 @@ def _span(ends: tuple[float, float] | None) -> str | None:
 
 def _rows(own: Analysis) -> list[dict[str, Any]]:
     rows = [
-        {"model": name, "score": one.score, "95% interval": _span(one.interval), **one.others}
+        {
+            "model": name,
+            "score": f"{one.score:.3f}",
+            "95% interval": _span(one.interval),
+            **one.others,
+        }
         | {
             "posterior": one.posterior,
             "p, below the ceiling": one.p_ceiling,
@@ -127,10 +138,10 @@ def _pair(own: Difference) -> dict[str, Any]:
     return {
         "better": own.better,
         "worse": own.worse,
-        "difference": own.difference,
+        "difference": f"{own.difference:.3f}",
         "95% interval": _span(own.interval),
         "corrected p": own.p_corrected,
-        "significant": "yes" if own.significant else "",
+        "significant": "yes" if own.significant else "no",
     }
 
 

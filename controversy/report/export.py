@@ -31,11 +31,15 @@ def summary(schedule: Schedule, about: Mapping[str, Any]) -> str:
         f"With repeats and catch trials, a subject has {len(orders[0])}, in one of "
         f"{len(orders)} orders."
     ]
+    if schedule.display:
+        lines.append(
+            f"Images are shown {schedule.display} px high. To change that, give --display."
+        )
     if about["to"] == "psychopy":
         lines.append(
             "Give a sequential loop conditions.csv, and later subjects conditions-2.csv and so on."
         )
     else:
-        lines += ["Run `npm install` in the folder."] * about["local"]
+        lines += ["Run npm install in the folder."] * about["local"]
         lines.append("Open index.html?participant=1, or make the folder a JATOS study's assets.")
-    return "\n".join([*lines, "Then give `compare` the result files, and this folder as --design."])
+    return "\n".join([*lines, "Then give compare the result files, and this folder as --design."])

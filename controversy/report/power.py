@@ -35,7 +35,7 @@ def page(plan: Plan) -> bytes:
 
 
 def summary(plan: Plan) -> str:
-    lines = [plan.sentence, f"With {plan.scenarios['size']} {plan.vary}:"]
+    lines = [plan.sentence, f"With {plan.counted(plan.scenarios['size'])}:"]
     return words.with_notes(lines + [f"  {line}" for line in _doubts(plan)], plan.notes)
 
 
@@ -59,10 +59,10 @@ def _doubts(plan: Plan) -> list[str]:
             else f" The test names a single winner {words.percent(share, 0)} of the time."
         )
 
-    more = needs or f"more than {max(plan.curves['noisier'])}"
+    more = plan.counted(needs) if needs else f"over {plan.counted(max(plan.curves['noisier']))}"
     lines = [
         f"As assumed, {rates('assumed')}",
-        f"At twice the noise, {rates('noisier')} The target then takes {more}.",
+        f"At twice the noise, {rates('noisier')} The target recovery alone then takes {more}.",
         f"If the truth is half one model and half another, one of the two wins "
         f"{words.percent(own['mixture']['either_wins'], 0)} of the time.{declared('mixture')}",
     ]
@@ -72,7 +72,7 @@ def _doubts(plan: Plan) -> list[str]:
             "If the true model is no candidate, a wrong one wins. Only a noise ceiling shows that.",
         ]
     stand_ins = ", ".join(
-        f"{wrong} for {truth}" for truth, wrong in own["absent"]["stand_ins"].items()
+        f"{wrong} in place of {truth}" for truth, wrong in own["absent"]["stand_ins"].items()
     )
     absent = f"If the true model is no candidate, the usual winners are {stand_ins}."
     return [*lines, f"{absent}{declared('absent')} Only a noise ceiling shows that it is wrong."]

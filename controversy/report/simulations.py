@@ -37,10 +37,16 @@ def summary(tables: Tables, settings: Mapping[str, Any]) -> str:
             for kind in ("true", "predicted")
         )
         missed = np.linalg.norm(true - predicted)
-        return f"Trained on two clusters, predictions stay near the line between them: those for a third miss it by {missed:.2g}."
+        return (
+            "Trained on two clusters, predictions stay near the line between them: those for "
+            f"a third miss it by {missed:.2g}."
+        )
     if settings["name"] == "identification":
         row = next(r for r in tables["accuracy"] if (r["categories"], r["between"]) == (2, 1))
-        return f"Telling only two categories apart already gives a pairwise accuracy of {row['simulated']:.1%} (Eq. 4: {row['expected']:.1%})."
+        return (
+            "Telling only two categories apart already gives a pairwise accuracy of "
+            f"{row['simulated']:.1%} (Eq. 4: {row['expected']:.1%})."
+        )
     lines = [
         f"Cluster identification in {settings['dimension']} dimensions, by the number of "
         "training clusters:"
@@ -78,7 +84,8 @@ def _scatter(axes: Axes, rows: Table) -> None:
             {"marker": "o", "alpha": 0.2} if kind == "true" else {"marker": "x", "linewidths": 0.7}
         )
         axes.scatter(
-            *points,
+            points[0],
+            points[1],
             s=12,
             color=_NEW if new else _KNOWN,
             label=f"{kind}, {'new' if new else 'known'}",

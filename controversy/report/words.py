@@ -13,6 +13,8 @@ def percent(share: float, digits: int = 1) -> str:
 
 def part(settings: Any) -> str:
     """Write a part's settings as a call, leaving out what was not set."""
+    if isinstance(settings, list):
+        return f"[{', '.join(map(part, settings))}]"
     if not isinstance(settings, Mapping):
         return f"{settings:.4g}" if isinstance(settings, float) else str(settings)
     given = [f"{k}={part(v)}" for k, v in settings.items() if k != "kind" and v is not None]

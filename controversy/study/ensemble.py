@@ -45,7 +45,13 @@ def build_ensemble(
     priors: Any = study.priors
     if priors is None and brought is not None and len(set(brought.priors)) > 1:
         priors = dict(zip(brought.names, brought.priors, strict=True))
-    if study.labels is not None or any(isinstance(own, str) for own in members(models.values())):
+    names = read_labels(study.labels).get("classes")
+    if isinstance(names, list) and all(hasattr(own, "shape") for own in members(models.values())):
+        models = {
+            name: each_model(functools.partial(_named, name, names), own)
+            for name, own in models.items()
+        }
+    elif study.labels is not None or any(isinstance(own, str) for own in members(models.values())):
         declared = {
             name: each_model(functools.partial(_declared, study.output, name), own)
             for name, own in models.items()
@@ -146,6 +152,12 @@ def _with_readouts(
     return fitted
 
 
+def _named(name: str, labels: list[str], array: Any) -> Any:
+    if np.shape(array)[1:] != (len(labels),):
+        raise InputError(f"There are {len(labels)} labels, but {name} has shape {np.shape(array)}.")
+    return cv.models.stored(array, labels=labels)
+
+
 def _declared(output: Any, name: str, model: Any) -> Any:
     if isinstance(model, str):
         return model
@@ -173,7 +185,8 @@ def _response(
         return brought
     if default_kind is None:
         raise InputError(
-            f"Say how predictions become data: --response {'|'.join(KINDS['response'])}."
+            f"Say how predictions become data: --response {'|'.join(KINDS['response'])}. "
+            "If the files hold RDMs, add --rdms."
         )
     return build("response", {"kind": default_kind, **table}, sources)
 
