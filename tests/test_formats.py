@@ -1,0 +1,127 @@
+"""Every array and table format gives the numbers that its own tools wrote."""
+
+import pickle
+
+import h5py
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+import scipy.io
+
+import controversy as cv
+from controversy.files.arrays import SUFFIXES, read_array
+
+TABLE = np.random.default_rng(0).normal(size=(6, 4)).round(4)
+
+
+def hdf5(path):
+    with h5py.File(path, "w") as file:
+        file["outer/inner"], file["other"] = TABLE, [1]
+
+
+def matlab_73(path):
+    storage = pytest.importorskip("hdf5storage")
+    storage.savemat(str(path), {"outer": {"inner": TABLE}, "other": 1.0}, format="7.3")
+
+
+def bdata(path):
+    own = pytest.importorskip("bdpy").BData()
+    own.add(np.arange(6.0)[:, None], "Label")
+    own.add(TABLE, "VoxelData")
+    own.save(str(path))
+
+
+def nifti(path):
+    volumes, mask = np.zeros((2, 2, 2, 6)), np.zeros((2, 2, 2), np.uint8)
+    volumes[:, :, 1], mask[:, :, 1] = TABLE.T.reshape(2, 2, 6), 1
+    nibabel.save(nibabel.Nifti1Image(volumes, np.eye(4)), path)
+    nibabel.save(nibabel.Nifti1Image(mask, np.eye(4)), path.with_name("mask.nii"))
+
+
+def tensors(path):
+    torch = pytest.importorskip("torch")
+    torch.save({"x": torch.tensor(TABLE), "other": torch.ones(1)}, path)
+
+
+def excel(path):
+    pytest.importorskip("openpyxl")
+    pd.DataFrame(TABLE, list("abcdef"), list("wxyz")).to_excel(path, startrow=2)
+
+
+def feature_folder(path):
+    path.mkdir()
+    for number, row in zip((1, 2, 9, 10, 11, 20), TABLE, strict=True):
+        scipy.io.savemat(path / f"n{number}.mat", {"feat": row[None]})
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "write"),
+    [
+        ("a.npz", "x", lambda path: np.savez_compressed(path, x=TABLE, other=[1])),
+        ("a.mat", "s.x", lambda path: scipy.io.savemat(path, {"s": {"x": TABLE, "other": 1}})),
+        ("a.mat", "outer.inner", matlab_73),
+        ("a.h5", "outer/inner", hdf5),
+        ("a.h5", "VoxelData", bdata),
+        ("a.nii.gz", "mask.nii", nifti),
+        ("a.safetensors", None, lambda path: safetensors.numpy.save_file({"x": TABLE}, path)),
+        ("a.pt", "x", tensors),
+        ("a.xlsx", None, excel),
+        ("layer", None, feature_folder),
+    ],
+)
+def test_a_format(tmp_path, name, key, write):
+    write(tmp_path / name)
+    np.testing.assert_allclose(read_array(tmp_path / name, key), TABLE, rtol=1e-6)
+
+
+def test_an_rsatoolbox_file(tmp_path):
+    rdm = pytest.importorskip("rsatoolbox.rdm")
+    rdm.RDMs(TABLE.T**2).save(str(tmp_path / "a.h5"))
+    np.testing.assert_array_equal(read_array(tmp_path / "a.h5"), TABLE.T**2)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_table_however_it_was_saved(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    separator, decimal = [",.", ";,", ";.", "\t.", "\t,"][rng.integers(5)]
+    header, ids, title, gaps = map(bool, rng.integers(2, size=4))
+    frame = pd.DataFrame(TABLE, [f"café {n}" for n in range(6)], ["été", "x", "y", "z"])
+    lines = frame.to_csv(sep=separator, decimal=decimal, header=header, index=ids).splitlines()
+    lines = ["Résultats"] * title + lines[:3] + ["", separator * 3] * gaps + lines[3:]
+    text = rng.choice(["\n", "\r\n"]).item().join(lines)
+    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+    (tmp_path / "a.csv").write_bytes(text.encode(encoding))
+    found = read_array(tmp_path / "a.csv")
+    np.testing.assert_array_equal(found, TABLE)
+    assert found.index.tolist() == (frame.index.tolist() if ids else list(range(6)))
+
+
+def test_a_number_with_two_readings_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("x;y\n1;2\n1,234;5\n")
+    with pytest.raises(cv.InputError, match=r"Line 3 .* '1,234'"):
+        read_array(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_an_empty_file_is_named(tmp_path, suffix):
+    (tmp_path / f"blank{suffix}").touch()
+    with pytest.raises(cv.InputError, match=r"blank|pretrained"):
+        read_array(tmp_path / f"blank{suffix}")
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".npz", ".pt"])
+def test_nothing_is_unpickled(tmp_path, suffix):
+    class Leaves:
+        def __reduce__(self):
+            return open, (str(tmp_path / "trace"), "w")
+
+    path, payload = tmp_path / f"a{suffix}", np.array([Leaves()])
+    if suffix == ".pt":
+        path.write_bytes(pickle.dumps(Leaves(), 2))
+    else:
+        (np.save if suffix == ".npy" else np.savez)(path, payload)
+    with pytest.raises(cv.InputError):
+        read_array(path)
+    assert not (tmp_path / "trace").exists()
