@@ -137,12 +137,8 @@ def test_too_little_data_never_passes():
             == "cannot tell"
         )
     alone = cv.Split(train.brain[:30], train.features[:30], labels=np.arange(30))
-    assert (
+    with pytest.raises(cv.InputError, match="label of its own"):
         audit(alone, cv.Split(test.brain, test.features, labels=30 + np.arange(100)))
-        .checks["hold_out"]
-        .status
-        != "fail"
-    )
 
 
 @pytest.mark.parametrize(
@@ -234,3 +230,61 @@ def test_the_simulations_run(name, tmp_path):
     )
     tables = json.loads((tmp_path / "result.json").read_text())["tables"]
     assert name != "diversity" or tables["clusters"][-1]["new"] > 0.9
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize(
+    ("categories", "each", "new"), [(60, 10, True), (150, 2, False), (150, 4, False)]
+)
+def test_knowing_only_the_category_never_passes(categories, each, new, labelled):
+    rng = np.random.default_rng(categories + each)
+    centres = 3 * rng.normal(size=(categories + 12, 40))
+    known, tested = np.arange(categories * each) // each, np.arange(96) // 8 + categories * new
+    train, test = (centres[own] + rng.normal(size=(len(own), 40)) for own in (known, tested))
+    known, names = (known, tested) if labelled else (None, None)
+    guesses = centres[tested] + 0.01 * rng.normal(size=test.shape)
+    sets = (
+        cv.Split(features=train, labels=known),
+        cv.Split(features=test, predicted=guesses, labels=names),
+    )
+    assert cv.audit(*sets, map="pca").status != "pass"
+
+
+def test_close_neighbours_in_few_dimensions_are_no_leak():
+    rng = np.random.default_rng(0)
+    train, test = np.split(rng.normal(size=(1100, 3)) @ rng.normal(size=(3, 40)), [1000])
+    found = cv.audit(cv.Split(features=train), cv.Split(features=test), map="pca").checks["overlap"]
+    assert found.numbers["near_duplicates"] > 5
+    assert found.status != "fail"
+
+
+def test_repeats_cannot_straddle_held_out_clusters():
+    features = np.tile(np.random.default_rng(0).normal(size=(20, 4)), (2, 1))
+    with pytest.raises(cv.InputError, match="Row 20 repeats"):
+        cv.reconstruction.hold_out(features, features, np.arange(40) // 10)
+
+
+@pytest.mark.parametrize("form", ["{1}", "s{0},{1}", "s{0}\t{1}"])
+@pytest.mark.parametrize("header", [False, True])
+def test_labels_as_people_save_them(tmp_path, monkeypatch, form, header):
+    monkeypatch.chdir(tmp_path)
+    rng, command = np.random.default_rng(0), ["audit", "--map", "pca", "--out", "run"]
+    for name in ("train", "test"):
+        np.save(name, rng.normal(size=(30, 5)))
+        rows = [("", "kind")] * header + [(n, ("cat", "dog", "owl")[n % 3]) for n in range(30)]
+        path = tmp_path / f"{name}.{'txt' if chr(9) in form else 'csv'}"
+        path.write_text("\n".join(form.format(*row) for row in rows))
+        command += [f"--features-{name}", f"{name}.npy", f"--labels-{name}", path.name]
+    assert main(command) == 0
+    assert "3 groups (from labels)" in (tmp_path / "run/report.html").read_text()
+
+
+def test_flat_images_and_misnamed_reconstructions_are_refused(tmp_path):
+    with pytest.raises(cv.InputError, match="flat rows"):
+        cv.audit(cv.Split(images=np.eye(9)), cv.Split(images=np.eye(9)))
+    for folder, numbers in (("test", (0, 1, 2)), ("made", (1, 2, 9))):
+        (tmp_path / folder).mkdir()
+        for number in numbers:
+            Image.new("L", (4, 4), number).save(tmp_path / folder / f"s{number}.png")
+    with pytest.raises(cv.InputError, match="share some names"):
+        cv.audit(cv.Split(), cv.Split(images=tmp_path / "test", reconstructions=tmp_path / "made"))

@@ -61,7 +61,7 @@ FAULTS = {
         space=cv.Bank(np.full((10, 2, 2, 3), 255.0)),
     ),
     "a is a stored array.*Select from a bank": lambda: select(OTHER, space=cv.Box(0, 1)),
-    "Gradient cannot search a Bank. Use Exchange": lambda: select(OTHER, search=cv.Gradient()),
+    "Gradient cannot search a Bank.* Use Exchange": lambda: select(OTHER, search=cv.Gradient()),
     "ClassPair needs a response.*Categorical": lambda: select(
         OTHER, objective=cv.ClassPair([(0, 1)])
     ),

@@ -59,7 +59,12 @@ def test_the_named_number_of_subjects_keeps_its_promise(family):
 def test_other_axes(vary):
     ensemble = cv.Ensemble(dict(zip("abc", TABLES, strict=True)), cv.Gaussian(2.0, subjects=12))
     plan = cv.power(
-        ensemble, vary=vary, size=3 if vary == "repeats" else 20, subject_sd=0.2, most=32
+        ensemble,
+        vary=vary,
+        size=3 if vary == "repeats" else 20,
+        subject_sd=0.2,
+        most=32,
+        variation=0.1,
     )
     rows = np.array(plan.settings["indices"])
     rows, repeats = (

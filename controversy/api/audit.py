@@ -4,6 +4,7 @@ import dataclasses
 import io
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from controversy.audits.check import Check, Status
 from controversy.audits.images import to_bytes
 from controversy.errors import InputError, require_choice, require_count
 from controversy.extract import features
-from controversy.files.images import as_picture, read_images
+from controversy.files.images import Images, as_picture, read_images
 from controversy.files.tables import to_csv
 from controversy.listing import Table
 from controversy.models.encoder import encoder
@@ -68,6 +69,8 @@ class Audit(Saved):
             "recovery",
             "out_of_distribution",
         )
+        if status.get("image_identification") == "pass":  # Pixel noise alone lowers PixCorr.
+            status.pop("images", None)
         if failed := [self.checks[key] for key in keys if status.get(key) == "fail"]:
             each = "; ".join(f"{own.title.lower()} ({own.tested})" for own in failed)
             return "fail", f"This is no evidence of reconstruction. It fails: {each}."
@@ -205,6 +208,22 @@ def _tidy(split: Split, name: str) -> Split:
                 )
             )
             changes[key] = getattr(split, key).iloc[[rows[own] for own in wanted]]
+    order = [PurePath(str(own)).stem for own in wanted]
+    for key in ("images", "reconstructions"):
+        if isinstance(images := getattr(split, key), Images):
+            stems = [PurePath(own).stem for own in images.names]
+            places = {own: row for row, own in enumerate(stems)}
+            if order and len(places) == len(stems) and places.keys() >= set(order):
+                changes[key] = images.subset(np.array([places[own] for own in order]))
+            elif astray := [
+                a for a, b in zip(order, stems, strict=False) if a != b and a in places
+            ]:
+                raise InputError(
+                    f"The {name} {key} share some names with the other inputs, such as "
+                    f"{astray[0]!r}, but not all. Give each file the name of its stimulus."
+                )
+            else:
+                order = stems
     return dataclasses.replace(split, **changes).checked(name)
 
 

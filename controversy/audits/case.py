@@ -52,6 +52,13 @@ class Split:
         arrays: dict[str, Any] = {
             k: as_rows(v, f"The {name} {k}") for k in keys if (v := getattr(self, k)) is not None
         }
+        for key in ("images", "reconstructions"):
+            if getattr(getattr(self, key), "ndim", 3) < 3:
+                raise InputError(
+                    f"The {name} {key} are flat rows. Reshape them to [image, height, width]."
+                )
+        if self.labels is not None and np.squeeze(self.labels).ndim > 1:
+            raise InputError(f"The {name} labels have several columns. Give one label a row.")
         own = dataclasses.replace(
             self,
             **arrays,
@@ -105,8 +112,10 @@ class Case:
         own = self.translator if isinstance(self.translator, Ridge) else Ridge()
         ridge = Ridge(own.alpha, own.voxels).fit(self.train.brain, self.train.features)
         if left := int(np.sum(~ridge.problem_.voxels.kept)):
+            gaps = [np.isnan(row).sum() for row in self.train.brain]
             self.notes.append(
                 f"{left} voxels were left out, since they are constant or have NaN in training."
+                + f" Row {np.argmax(gaps)} has NaN in {max(gaps)}." * bool(max(gaps))
             )
         return ridge
 
@@ -129,7 +138,7 @@ class Case:
     def run(self) -> Iterator[Outcome]:
         pictured = self.train.images is not None and self.test.images is not None
         seen = Space.of(self._embedded()) if pictured else None
-        space, labels = None, np.zeros(0, int)
+        space, labels = None, (np.zeros(0, int),) * 2
         if self.train.features is not None and self.test.features is not None:
             elsewhere, whose = self._predicted(self.ood)
             named = {
@@ -146,12 +155,13 @@ class Case:
         else:
             clusters = self._clusters(main)
             plane, place = stimuli.chart(main, self.options["map"], self.options["seed"])
-            labels = clusters.test
+            labels = clusters.test, clusters.train
             yield "overlap", self._overlap(space, seen)
             yield "diversity", stimuli.diversity(main, clusters, plane)
             yield "collapse", stimuli.collapse(main, clusters, self.rng)
         if space is not None and "predicted" in space.rows:
-            lineup = Lineup(space, "test", labels)
+            lineup = Lineup(space, "test", *labels)
+            self._check_units(space)
             own = identification.identify(
                 lineup, space.rows["predicted"], self.predicted[1], "Identification", self.rng
             )
@@ -159,7 +169,7 @@ class Case:
             if {"second", "second predicted"} <= space.rows.keys():
                 usual, second = (
                     (own.numbers["averaged"] or own.numbers)["pairwise"],
-                    Lineup(space, "second", labels),
+                    Lineup(space, "second", *labels),
                 )
                 yield (
                     "out_of_distribution",
@@ -175,11 +185,20 @@ class Case:
         else:
             yield "identification", "features, and brain data or predicted features"
         if space is not None and self.train.brain is not None:
-            yield from self._refitting(Lineup(space, "test", labels), clusters, place)
+            yield from self._refitting(Lineup(space, "test", *labels), clusters, place)
         else:
             yield from dict.fromkeys(("hold_out", "shuffled"), "features and brain data").items()
         yield from self._images(space, seen, labels)
         yield from self._generator(seen)
+
+    def _check_units(self, space: Space) -> None:
+        true, predicted = space.rows["test"], space.rows["predicted"]
+        offset = np.sum((predicted.mean(axis=0) - true.mean(axis=0)) ** 2)
+        if self.test.predicted is not None and offset > 4 * np.mean(np.sum(true**2, axis=1)):
+            self.notes.append(
+                "The predictions lie far from the features. If they were z-scored or rescaled, "
+                "put them back in the features' units, or every score here is too low."
+            )
 
     def _embedded(self) -> dict[str, np.ndarray]:
         named = {
@@ -196,6 +215,11 @@ class Case:
                     f"Give {key} for both the training and the test set, or for neither."
                 )
         if self.train.labels is not None:
+            if len(np.unique(self.train.labels)) >= len(main.known):
+                raise InputError(
+                    "Every training stimulus has a label of its own, so these are no categories. "
+                    "Give categories, or leave the labels out."
+                )
             return stimuli.cluster(main, "labels", [self.train.labels, self.test.labels], self.rng)
         if self.train.semantic is None:
             return stimuli.cluster(main, "the features", None, self.rng)
@@ -241,7 +265,7 @@ class Case:
         )
 
     def _images(
-        self, space: Space | None, seen: Space | None, labels: np.ndarray
+        self, space: Space | None, seen: Space | None, labels: tuple[np.ndarray, ...]
     ) -> Iterator[Outcome]:
         if self.test.reconstructions is None or self.test.images is None:
             yield from dict.fromkeys(
@@ -270,7 +294,7 @@ class Case:
         if seen is None:
             yield "image_identification", "the training images"
         else:
-            lineup, title = Lineup(seen, "test", labels), "Identification of the images"
+            lineup, title = Lineup(seen, "test", *labels), "Identification of the images"
             yield (
                 "image_identification",
                 identification.identify(lineup, seen.rows["predicted"], tested, title, self.rng),

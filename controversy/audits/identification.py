@@ -24,6 +24,8 @@ class Scores(NamedTuple):
     between: np.ndarray
     zero_shot: np.ndarray
     ties: np.ndarray
+    singled_out: np.ndarray
+    """Whether it beats every training item and every other test item."""
 
 
 def wins(own: np.ndarray, lures: np.ndarray) -> np.ndarray:
@@ -60,6 +62,7 @@ class Lineup:
     space: Space
     name: str
     labels: np.ndarray
+    training_labels: np.ndarray
 
     @functools.cached_property
     def truth(self) -> np.ndarray:
@@ -79,6 +82,12 @@ class Lineup:
     def clusters(self) -> np.ndarray:
         return self.labels[firsts(self.truth)]
 
+    @functools.cached_property
+    def peers(self) -> np.ndarray:
+        """How many stimuli are in each one's cluster, in training and in this set."""
+        known = self.training_labels[firsts(self.space.stimuli["train"])]
+        return np.bincount(np.concatenate([known, self.clusters]))[self.clusters]
+
     def nearness(self, predicted: np.ndarray) -> np.ndarray:
         return unit(predicted) @ unit(self.features).T
 
@@ -93,6 +102,7 @@ class Lineup:
             (np.sum(wins(own[:, None], nearness) == 0.5, axis=1) - 1)
             / max(nearness.shape[1] - 1, 1)
         )
+        each.append(each[3] & (each[0] == 1))
         return Scores(*by_stimulus(np.transpose(each), truth).T)
 
     def controls(self, accuracy: float, rng: np.random.Generator) -> tuple[Scores, Scores, int]:
@@ -161,21 +171,18 @@ def identify(
         "category_only": None if between is None else float(same / 2 + (1 - same) * between)
     }
     numbers |= {"faithful": _numbers(faithful), "classifier": _numbers(classifier)}
-    copies = (
-        float(
-            np.mean(
-                lineup.space.to_known(predicted).max(axis=1)[lineup.novel[lineup.truth]] > 0.999
-            )
-        )
-        if lineup.novel.any()
-        else 0.0
-    )
+    # In few dimensions, true features lie that close to training items too.
+    close = [
+        lineup.space.to_known(rows).max(axis=1)[lineup.novel[lineup.truth]] > 0.999
+        for rows in (predicted, lineup.features[lineup.truth])
+    ]
+    copies = _mean(1.0 * close[0] - close[1]) or 0.0
     status, reason = _judge(lineup, own, faithful, width, p, copies)
     verdict = f"{reason} Pairwise accuracy is {own.pairwise.mean():.1%} (p = {p:.2g})"
     if between is not None:
-        verdict += f", where knowing only the cluster would give {numbers['category_only']:.1%}"
-    verdict += (
-        f". Zero-shot accuracy is {own.zero_shot.mean():.1%}; at that pairwise accuracy a faithful "
+        verdict += f", and with chance inside clusters would be {numbers['category_only']:.1%}"
+    verdict += "." + lineup.novel.any().item() * (
+        f" Zero-shot accuracy is {own.zero_shot.mean():.1%}; at that pairwise accuracy a faithful "
         f"decoder has {faithful.zero_shot.mean():.1%}, and a classifier "
         f"{classifier.zero_shot.mean():.1%}."
     )
@@ -222,22 +229,24 @@ def _judge(
             "fail",
             f"This is retrieval: {copies:.0%} of the predictions are copies of training items.",
         )
-    # A decoder that only narrows the truth down to some training items still wins by luck.
-    sizes = np.bincount(lineup.clusters)[lineup.clusters] / len(novel) * len(lineup.space.known)
-    lucky = float(np.mean(1 / (1 + np.maximum(width, sizes[novel]))))
-    beyond = stats.binom.sf(hits.sum() - 1, len(hits), lucky) < 0.01
-    if beyond and hits.mean() >= expected / 3:
-        return "pass", "The predictions single out new stimuli, as a faithful decoder's do."
+    # A decoder that only narrows the truth down to some items still wins by luck.
+    peers, singled = lineup.peers[novel], own.singled_out[novel]
+    lucky = float(np.mean(1 / np.where(peers > 1, peers, 1 + width)))
+    beyond = stats.binom.sf(singled.sum() - 1, len(hits), lucky) < 0.01
+    # A test set that lies apart from training wins as a group, with no detail of any stimulus.
+    share = len(lineup.space.known) / (len(lineup.space.known) + len(novel))
+    enough = singled.mean() >= max(
+        faithful.singled_out[novel].mean() / 3, 0.6 * share * hits.mean()
+    )
     fewer = stats.binom.cdf(hits.sum(), len(hits), expected / 2) < 0.01
-    detail, lacking = False, False
+    detail, lacking = None, False
     if (known := novel & np.isfinite(own.within)).sum() >= FEWEST:
         low, high = interval(own.within[known]) or (0, 1)
-        detail, lacking = (
-            low > 0.5,
-            high < faithful.within[known].mean()
-            and own.within[known].mean() < 0.25 + faithful.within[known].mean() / 2,
-        )
-    if not (beyond or detail) and (fewer or lacking):
+        detail, wanted = bool(low > 0.5), faithful.within[known].mean()
+        lacking = high < wanted and own.within[known].mean() < 0.25 + wanted / 2
+    if beyond and enough and detail is not False:
+        return "pass", "The predictions single out new stimuli, as a faithful decoder's do."
+    if not detail and (lacking or (fewer and not beyond)):
         return "fail", "This behaves as a classifier: it finds the cluster, but not the stimulus."
     if beyond or detail:
         return (
@@ -245,7 +254,7 @@ def _judge(
             "The predictions have some detail beyond the cluster, but too little to single "
             "out new stimuli.",
         )
-    return "cannot tell", "At this accuracy, a faithful decoder and a classifier would look alike."
+    return "cannot tell", "These data do not separate a faithful decoder from a classifier."
 
 
 def elsewhere(

@@ -55,16 +55,14 @@ def metrics(truths: Any, made: Any, retrieved: Any, tested: str) -> Check:
     status: Status = "cannot tell"
     reason = "There are too few images to judge by."
     if len(gains) >= FEWEST:
-        beats = gains.std() > 0 and stats.ttest_1samp(gains, 0, alternative="greater").pvalue < 0.05
-        status = (
-            "fail"
-            if retrieved is not None and gains.mean() <= 0
-            else "described"
-            if beats
-            else "cannot tell"
-        )
+        clear = gains.std() > 0 and stats.ttest_1samp(gains, 0).pvalue < 0.1
+        beats, copied = clear and gains.mean() > 0, np.mean(np.abs(gains) < 1e-6) > 0.5
+        status = "described" if beats else "cannot tell"
+        if retrieved is not None and (clear or copied) and not beats:
+            status = "fail"
         rival = "mismatched ones" if retrieved is None else "the nearest training images"
-        reason = f"In PixCorr the images {'beat' if beats else 'do not clearly beat'} {rival}."
+        verb = "beat" if beats else "do not beat" if status == "fail" else "do not clearly beat"
+        reason = f"In PixCorr the images {verb} {rival}."
     each = "; ".join(
         f"{name} {own['pixcorr']:.3f} and {own['ssim']:.3f}" for name, own in numbers.items()
     )

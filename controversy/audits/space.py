@@ -31,11 +31,13 @@ class Space:
     @classmethod
     def of(cls, named: Mapping[str, np.ndarray]) -> "Space":
         arrays, width = list(named.values()), named["train"].shape[1]
+        if width < 3:
+            raise InputError(f"Correlating features takes 3 or more columns, and not {width}.")
         for name, own in named.items():
-            if own.shape[1] != width or width < 3:
+            if own.shape[1] != width:
                 raise InputError(
                     f"The {name} features have shape {own.shape}, and the training features "
-                    f"{named['train'].shape}. All need the same 3 or more columns; add .T to a "
+                    f"{named['train'].shape}. All need the same columns; add .T to a "
                     "file's name to transpose it."
                 )
         edges = np.cumsum(list(map(len, arrays)))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from controversy.audits.check import Bar, Check, bar
 from controversy.audits.space import Space, effective_dimension, outside
@@ -153,7 +154,8 @@ def overlap(space: Space, pictures: Mapping[str, Any] | None, rng: np.random.Gen
     among[np.arange(len(some)), some] = -1
     usual = among.max(axis=1)
     # In few dimensions everything has a close neighbour, so nearness is judged against training.
-    near = ~same & (nearest > _NEAR) & (1 - nearest < np.median(1 - usual) / 4)
+    close = max(_NEAR, 1 - np.median(1 - usual) / 4)
+    near, by_chance = ~same & (nearest > close), np.mean(usual > close)
     numbers = {
         "duplicates": int(same.sum()),
         "distinct_duplicates": int(same[rows].sum()),
@@ -170,6 +172,7 @@ def overlap(space: Space, pictures: Mapping[str, Any] | None, rng: np.random.Gen
         "(median), "
         f"and a training item's nearest other {np.median(usual):.2f}."
     )
+    verdict += f" There are only {len(rows)} distinct test stimuli." * (len(rows) < 10)
     bars = [
         Bar(label, float(np.median(own)), tuple(np.quantile(own, [0.25, 0.75]).tolist()), control)
         for label, own, control in (("test items", nearest, False), ("training items", usual, True))
@@ -181,7 +184,8 @@ def overlap(space: Space, pictures: Mapping[str, Any] | None, rng: np.random.Gen
         gallery |= {
             f"neighbour {n + 1}": pictures["train"](known[order[worst, n]]) for n in range(3)
         }
-    leaks = same.any() or near.mean() > 0.05
+    unusual = stats.binom.sf(near[rows].sum() - 1, len(rows), max(by_chance, 0.01)) < 0.005
+    leaks = same.any() or (near.mean() > 0.05 and unusual)
     status: Any = (
         "fail"
         if leaks

@@ -2,6 +2,7 @@
 
 import io
 import re
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,9 @@ def read_text(path: Path) -> str:
 def read_cells(path: Path, sheet: str | None = None) -> pd.DataFrame:
     """Give a table's cells as text, by line number, without empty rows, empty columns or titles."""
     rows = _sheet(path, sheet) if path.suffix.lower() in SUFFIXES[2:] else _delimited(path)
-    cells = pd.DataFrame(rows, dtype=object).fillna("").astype(str).map(str.strip)
+    cells = pd.DataFrame(list(zip_longest(*rows, fillvalue="")), dtype=object).T.map(
+        lambda own: str(own).strip()
+    )
     cells.index += 1
     filled = cells != ""
     # A title fills the first cell of its row alone. A header above an index leaves that one empty.

@@ -30,17 +30,22 @@ def encoding(data: Data, members: Sequence[Member], rng: np.random.Generator) ->
             scores.totals(subject.trial, subject.values, len(fold)) / np.maximum(count, 1)[:, None]
         )
         own = np.zeros((len(chosen), *means.shape))
+        spread = np.zeros((len(chosen), _FOLDS, means.shape[1]))
         for model, index in np.ndindex(len(chosen), _FOLDS):
             train, test = (count > 0) & (fold != index), fold == index
             fits = {
-                name: [_ridge(m.table, means, train, test) for m in instances]
+                name: [_ridge(m.table, means, train) for m in instances]
                 for name, instances in variants(reduced, model).items()
             }
             name = max(fits, key=lambda name: np.mean([fit[0] for fit in fits[name]]))
-            # One baseline for all folds, since each fold's own runs against its held-out mean.
-            baseline = means[count > 0].mean(axis=0) - means[train].mean(axis=0)
-            own[model, test] = np.mean([fit[1] for fit in fits[name]], axis=0) + baseline
+            every = np.mean([fit[1] for fit in fits[name]], axis=0) - means[train].mean(axis=0)
+            spread[model, index] = every.std(axis=0)
+            own[model, test] = every[test] / np.where(
+                spread[model, index] > 0, spread[model, index], np.inf
+            )
             chosen[model].append(name)
+        # All folds share a mean and a scale. A fold's own would run against its held-out responses.
+        own = own * spread.mean(axis=1, keepdims=True) + means[count > 0].mean(axis=0)
         predicted.append(own[:, subject.trial])
         bounds.append(
             scores.ceilings(subject.trial, np.arange(len(subject.trial)), subject.values, None)
@@ -77,11 +82,11 @@ def _coordinates(features: np.ndarray) -> np.ndarray:
 
 
 def _ridge(
-    features: np.ndarray, responses: np.ndarray, train: np.ndarray, test: np.ndarray
+    features: np.ndarray, responses: np.ndarray, train: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Give the leave-one-out score on the training rows, and predictions for the test rows."""
+    """Give the leave-one-out score on the training rows, and predictions for all rows."""
     from sklearn.linear_model import RidgeCV
 
     fit = RidgeCV(_PENALTIES, alpha_per_target=True).fit(features[train], responses[train])
     inner = np.sum(fit.best_score_ / np.maximum(responses[train].var(axis=0), 1e-30))
-    return float(inner), fit.predict(features[test]).reshape(test.sum(), -1)
+    return float(inner), fit.predict(features).reshape(len(features), -1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from controversy.errors import InputError
-from controversy.reconstruction.columns import as_rows, blocks, identities, sketch
+from controversy.reconstruction.columns import as_rows, blocks, firsts, identities, sketch
 from controversy.reconstruction.ridge import Problem, Ridge, Smoother, require_rows
 
 
@@ -27,6 +27,13 @@ def hold_out(brain: Any, features: Any, clusters: Any, translator: Any = None) -
     labels = np.unique(clusters, return_inverse=True)[1].ravel()
     if len(labels) != len(brain) or labels.max() < 1:
         raise InputError(f"Give a cluster for each of the {len(brain)} rows, and at least two.")
+    if features.shape[1] > 2:  # With fewer, different stimuli may well have equal features.
+        stimuli = identities(sketch([features], ["the features"]))
+        if (astray := labels != labels[firsts(stimuli)][stimuli]).any():
+            raise InputError(
+                f"Row {astray.argmax()} repeats a stimulus of another cluster, which would leak. "
+                "Put all its repeats in one."
+            )
     translator = Ridge() if translator is None else translator
     if isinstance(translator, Ridge) and translator.voxels is None:
         return downdated(Problem(brain), features, [labels], translator.alpha)[0]

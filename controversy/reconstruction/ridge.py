@@ -33,8 +33,10 @@ class Voxels:
             each = [(own.mean(axis=0), own.std(axis=0)) for _, own in blocks([brain], np.float64)]
         mean, sd = map(np.concatenate, zip(*each, strict=True))
         if not (kept := sd > 1e-12 * np.abs(mean)).any():
+            gaps = np.isnan(brain).sum(axis=1)
             raise InputError(
-                "Every voxel of the training data is constant or has NaN. Drop rows with NaN."
+                "Every voxel of the training data is constant or has NaN."
+                + f" Drop the rows with NaN, such as row {gaps.argmax()}." * bool(gaps.any())
             )
         return cls(kept, mean, np.where(kept, sd, 1))
 
@@ -213,7 +215,7 @@ def require_rows(brain: np.ndarray, features: np.ndarray, which: str) -> None:
         raise InputError(
             f"The {which} brain data have shape {brain.shape}, but the features {features.shape}. "
             "Rows must be the same trials."
-            + " One may need transposing: add .T to its name."
+            + " One or both may need transposing: add .T to the name."
             * bool(fits)
         )
 

@@ -83,5 +83,6 @@ def _picture(key: str, check: Check, plane: Mapping[str, np.ndarray]) -> Figure 
 def _map(axes: Axes, plane: Mapping[str, np.ndarray]) -> None:
     shades = [figures.colour(label) for label in plane["labels"]]
     x, y = plane["train"].T
-    axes.scatter(x, y, s=7, c=shades, alpha=0.4, linewidths=0, label="training, by cluster")
+    size = np.clip(9000 / len(x), 7, 70)
+    axes.scatter(x, y, s=size, c=shades, alpha=0.6, linewidths=0, label="training, by cluster")
     axes.set(xticks=[], yticks=[], xlabel=str(plane["name"]))
