@@ -98,9 +98,17 @@ def test_a_table_however_it_was_saved(tmp_path, seed):
     assert found.index.tolist() == (frame.index.tolist() if ids else list(range(6)))
 
 
-def test_a_number_with_two_readings_is_refused(tmp_path):
-    (tmp_path / "a.csv").write_text("x;y\n1;2\n1,234;5\n")
-    with pytest.raises(cv.InputError, match=r"Line 3 .* '1,234'"):
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x;y\n1;2\n1,234;5\n", "Line 3 .* '1,234'"),
+        ("id,x\na,1\nb,2\nTotal,3\n", "is a total"),
+        ("id,x\nsome\0thing,1\nb,2\n", r"a\.csv is not"),
+    ],
+)
+def test_a_doubtful_table_is_refused(tmp_path, text, message):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(cv.InputError, match=message):
         read_array(tmp_path / "a.csv")
 
 

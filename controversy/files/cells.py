@@ -61,9 +61,9 @@ def _delimited(path: Path) -> list[list[str]]:
 
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     sample = "\n".join(line[:2000] for line in text[:200_000].split("\n")[:40])
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
-    delimiter = getattr(dialect, "delimiter", "") or ","
     try:
+        dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+        delimiter = getattr(dialect, "delimiter", "") or ","
         return list(clevercsv.reader(io.StringIO(text), delimiter=delimiter, quotechar='"'))
     except clevercsv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from None
@@ -144,4 +144,6 @@ def read_numbers(path: Path, sheet: str | None = None) -> pd.DataFrame:
         raise InputError(f"{path} has a header but no numbers.")
     values = numbers(block.stack().droplevel(1), str(path)).reshape(block.shape)
     ids = body.iloc[:, 0].tolist() if named else None
+    if ids and ids[-1].lower() in ("total", "sum") and np.allclose(values[-1], values[:-1].sum(0)):
+        raise InputError(f"The last line of {path} is a total, and no stimulus. Delete it.")
     return pd.DataFrame(values, ids, first.iloc[int(named) :].tolist() if headed else None)
