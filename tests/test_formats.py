@@ -110,6 +110,8 @@ def test_a_doubtful_table_is_refused(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(cv.InputError, match=message):
         read_array(tmp_path / "a.csv")
+    (tmp_path / "b.csv").write_text(f"id,x\n{'long ' * 50},1\nb,2\n")
+    assert read_array(tmp_path / "b.csv").shape == (2, 1)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

@@ -321,7 +321,7 @@ def test_a_bystanders_nan_costs_only_that_stimulus():
         **QUICK,
     )
     assert design.scores["model_b"] == ["fussy", "fussy"]
-    assert "1 stimuli were left out" in design.notes[-1]
+    assert any("1 stimuli were left out" in note for note in design.notes)
 
 
 def test_each_pair_of_models_takes_its_own_start():

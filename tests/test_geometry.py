@@ -374,7 +374,7 @@ def test_a_saved_list_of_pairs_is_recovered_as_it_is_listed(tmp_path, monkeypatc
     lines = Path("made/trials.csv").read_text().splitlines()
     Path("made/trials.csv").write_text("\n".join([lines[0], *lines[2:]]))
     assert main(f"recover {shared} --design made".split()) == 2
-    assert "with or without --pairs" in capsys.readouterr().err
+    assert "with its --options or --pairs" in capsys.readouterr().err
     assert main(f"recover {shared} --pairs --design made --out again".split()) == 0
     assert [
         row["index"] for row in json.loads(Path("again/result.json").read_text())["stimuli"]

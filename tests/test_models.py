@@ -99,7 +99,8 @@ def python(code):
 
 def test_a_missing_extra_names_its_install_command():
     code = (
-        "import sys; sys.modules['torch'] = sys.modules['timm'] = None\n"
+        "import sys, scipy.stats\n"  # Which cannot be imported once torch is None.
+        "sys.modules['torch'] = sys.modules['timm'] = None\n"
         "from controversy.cli.main import main\n"
         "sys.exit(main(['synthesize', 'timm:resnet18', 'timm:resnet50']))"
     )

@@ -22,7 +22,8 @@ def ensemble_of(tables, response):
 def select(tables, response, objective, size, replace=False, search=None):
     """Run the search alone, without the simulations that follow it in a design."""
     goal = Goal(objective, response, ensemble_of(tables, response).roster(np.random.default_rng(0)))
-    problem = Selection(goal, list(tables), Constraints.none(len(tables[0]), size, replace), seed=0)
+    rules = Constraints.of(cv.Bank(replace=replace), list(tables), size)
+    problem = Selection(goal, list(tables), rules, seed=0)
     return climb(search or cv.Exchange(), problem)[0][0].ravel()
 
 

@@ -64,6 +64,7 @@ def _delimited(path: Path) -> list[list[str]]:
     try:
         dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
         delimiter = getattr(dialect, "delimiter", "") or ","
+        clevercsv.field_size_limit(len(text) + 1)  # A failed detection leaves a tiny one behind.
         return list(clevercsv.reader(io.StringIO(text), delimiter=delimiter, quotechar='"'))
     except clevercsv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from None

@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 
 import controversy as cv
 from controversy.api.saving import Saved
-from controversy.api.shown import Listing
 from controversy.errors import InputError
 from controversy.files.measured import is_table
 from controversy.files.run import require_design
@@ -117,6 +116,8 @@ def power(study: PowerStudy, sources: Sources, progress: Callback | None) -> cv.
 
 
 def compare(study: CompareStudy, sources: Sources, progress: Callback | None) -> cv.Comparison:
+    from controversy.api.shown import Listing  # Slow to import, and most studies do without.
+
     listing = None if study.design is None else Listing.of(study.design)
     stimuli = stimuli_of(study, sources)
     if listing is not None and listing.column("text") and study.sentences is None:
